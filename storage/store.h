@@ -1,0 +1,58 @@
+/*
+ * store.h
+ *		A backend's handle on one table's store.
+ */
+#ifndef WIDECOL_STORE_H
+#define WIDECOL_STORE_H
+
+#include "storage/schema.h"
+
+/* All three are (id bigint, part integer, data bytea, PRIMARY KEY (id, part)). */
+typedef enum ShadowKind
+{
+	SHADOW_HLOG,
+	SHADOW_FILES,
+	SHADOW_CHUNKS
+} ShadowKind;
+
+#define SHADOW_KINDS 3
+
+/* One for each table that a backend has used; it stays until the backend exits. */
+typedef struct Store
+{
+	Oid relid; /* the foreign table */
+	Oid shadow[SHADOW_KINDS];
+	Oid shadow_index[SHADOW_KINDS];
+	const Schema *schema;
+	struct StoreShared *shared;
+
+	struct Manifest *manifest;	   /* view.c: the last one read */
+	struct MemStore *own_memstore; /* memstore_pool.c: a private one */
+} Store;
+
+/*
+ * Finds or makes the handle and points it at the given schema and shadow
+ * tables.  The caller holds a lock on the foreign table and has checked the
+ * shape of the shadow tables.
+ */
+extern Store *store_attach(Oid relid, const Schema *schema, const Oid *shadow, const Oid *shadow_index);
+
+/* Empties the store, as part of the transaction.  Needs AccessExclusiveLock. */
+extern void store_truncate(Store *store);
+
+/*
+ * Someone wrote a shadow table with SQL: every backend forgets what it has
+ * cached of the store, when this transaction commits.
+ */
+extern void store_note_outside_write(Oid relid, Oid shadow_relid);
+
+/* The table is being dropped: frees its shared memory at commit. */
+extern void store_note_drop(Oid relid);
+
+/* A stamp above every earlier write's and below every later one's, also after a restart. */
+extern int64 store_fence(Store *store);
+
+/* Raises data_corrupted, naming the table, the shadow table and the row id in it. */
+extern void store_corrupt(const Store *store, ShadowKind kind, int64 id, const char *detail) __attribute__((noreturn));
+
+#endif
