@@ -39,6 +39,9 @@ typedef struct EditList
 	int room;
 } EditList;
 
+/* Makes a full array, which may be NULL, larger. */
+extern void *array_grow(void *items, int *room, size_t item_size);
+
 extern void edits_grow(EditList *list);
 
 static inline void
@@ -87,8 +90,14 @@ typedef struct CellClock
 extern void cell_resolve(const Column *column, const Edit *edits, int nedits, const CellClock *clock,
 						 VersionList *versions);
 
-/* No cell of the column whose age counts from this time or later has expired. */
-extern int64 cell_live_from(const Column *column, int64 now);
+/*
+ * A cell's newest version has not expired if its age counts from this time or
+ * later, and it was written at the stamp "written_from" or later.
+ */
+extern int64 cell_live_from(const Column *column, int64 now, int64 written_from);
+
+/* Whether any of the column's rules, past or present, keeps deleted versions. */
+extern bool cell_keeps_deleted(const Column *column);
 
 /* Every cell whose age counts from before this time has expired. */
 extern int64 cell_dead_before(const Column *column, int64 now);
@@ -106,6 +115,9 @@ typedef struct Unseen
 	const SeqRange *ranges; /* committed writes that may touch the row */
 	int nranges;
 	int64 horizon; /* no write outside the input, committed or not, is older */
+
+	/* Some column keeps deleted versions, so each row delete matters, not just the last. */
+	bool keep_row_deletes;
 } Unseen;
 
 /* Drops and folds the edits that no read, with any unseen write, can tell from the rest. */

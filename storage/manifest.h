@@ -37,7 +37,6 @@ typedef struct Manifest
 	int64 bytes;
 
 	uint64 checksum; /* of the ids; the HLog's notes add up to it */
-	uint64 signature;
 	uint64 schema_generation;
 	int refs;
 	MemoryContext context;

@@ -104,6 +104,7 @@ typedef struct Column
 typedef struct Schema
 {
 	uint64 generation; /* differs between any two Schemas of a backend */
+	uint32 lineage;	   /* from the table's first definition; what other tables stored fails its checksums */
 	const Column *columns;
 	int ncolumns;
 	int nkeys;

@@ -9,6 +9,7 @@
 #define WIDECOL_SHADOW_H
 
 #include "access/genam.h"
+#include "access/htup_details.h"
 #include "storage/store.h"
 #include "utils/snapshot.h"
 
@@ -64,6 +65,12 @@ extern void shadow_scan_begin(ShadowScan *scan, Shadow *shadow, Snapshot snapsho
 extern bool shadow_scan_next(ShadowScan *scan, ShadowRow *row);
 extern void shadow_scan_end(ShadowScan *scan);
 
+/* Whether another snapshot sees the row that the scan has just returned. */
+extern bool shadow_scan_sees(ShadowScan *scan, const ShadowRow *row, Snapshot snapshot);
+
+/* A consistent copy of that row's header. */
+extern void shadow_scan_header(ShadowScan *scan, const ShadowRow *row, HeapTupleHeaderData *header);
+
 /*
  * Pins the row at "tid", visible or not, if it still is (id, part).  The
  * caller releases the buffer.  Returns InvalidBuffer otherwise.
@@ -76,14 +83,17 @@ extern Buffer shadow_pin(Shadow *shadow, ItemPointer tid, int64 id, int32 part, 
  */
 extern void blob_insert(Shadow *shadow, int64 id, Bytes payload, CommandId cid);
 
-/* Puts a blob together from its rows.  initStringInfo() its "bytes" first. */
+/* Puts a blob together from its rows. */
 typedef struct BlobReader
 {
 	StringInfoData bytes;
 	int64 id;
 	int32 next_part;
 	uint64 expected;
+	uint32 lineage;
 } BlobReader;
+
+extern void blob_reader_init(BlobReader *reader, const Store *store);
 
 typedef enum BlobState
 {
@@ -94,6 +104,9 @@ typedef enum BlobState
 
 /* Part 0 starts a new blob. */
 extern BlobState blob_add(BlobReader *reader, const ShadowRow *row, Bytes *payload);
+
+/* The start of the payload, unchecked, from part 0. */
+extern bool blob_peek(const ShadowRow *row, Bytes *payload);
 
 /* Calls "visit" for each visible blob, by rising id.  Raises data_corrupted. */
 typedef void (*BlobVisitor)(int64 id, Bytes payload, void *arg);

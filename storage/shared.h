@@ -21,9 +21,12 @@ typedef struct StoreShared
 	Oid relid;
 	dsa_pointer next;
 
+	/* store.c: rises when the shadow tables change other than through the HLog. */
+	pg_atomic_uint64 resets;
+
 	/* hlog.c */
 	LWLock append_lock;
-	Oid log_filenode;				/* of the HLog that the next four describe */
+	pg_atomic_uint64 log_identity;	/* of the HLog that the next five describe */
 	int64 last_stamp;				/* the table's clock */
 	pg_atomic_uint64 last_appended; /* id of the newest whole batch */
 	pg_atomic_uint64 counter_bound; /* no counter can get further from zero */

@@ -17,6 +17,15 @@ typedef enum ShadowKind
 
 #define SHADOW_KINDS 3
 
+/* What the current transaction has logged; see logwriter.c.  Zeroed at its end. */
+typedef struct StoreWrites
+{
+	int64 shared_bytes;
+	int64 private_bytes; /* since its last flush of them */
+	bool went_private;
+	bool announced; /* a note is known to tell its readers so */
+} StoreWrites;
+
 /* One for each table that a backend has used; it stays until the backend exits. */
 typedef struct Store
 {
@@ -26,8 +35,9 @@ typedef struct Store
 	const Schema *schema;
 	struct StoreShared *shared;
 
-	struct Manifest *manifest;	   /* view.c: the last one read */
-	struct MemStore *own_memstore; /* memstore_pool.c: a private one */
+	struct Manifest *manifest; /* view.c: the last one read */
+	uint64 resets_seen;		   /* view.c: what this backend's caches date from */
+	StoreWrites writes;
 } Store;
 
 /*
@@ -45,6 +55,15 @@ extern void store_truncate(Store *store);
  * cached of the store, when this transaction commits.
  */
 extern void store_note_outside_write(Oid relid, Oid shadow_relid);
+
+/* Whether this transaction has done that to the store. */
+extern bool store_written_outside(const Store *store);
+
+/* A flush has taken the first "logged_bytes" of the HLog; that counts if it commits. */
+extern void store_note_flush(Store *store, uint64 logged_bytes);
+
+/* Once for each backend, before any other module asks for transaction callbacks. */
+extern void store_init(void);
 
 /* The table is being dropped: frees its shared memory at commit. */
 extern void store_note_drop(Oid relid);

@@ -5,8 +5,10 @@
 #ifndef WIDECOL_VIEW_H
 #define WIDECOL_VIEW_H
 
+#include "lib/ilist.h"
 #include "storage/manifest.h"
-#include "storage/memstore.h"
+#include "storage/memstore_pool.h"
+#include "storage/rowkey.h"
 
 typedef struct View
 {
@@ -14,11 +16,13 @@ typedef struct View
 	const Schema *schema;
 	Snapshot snapshot;
 	Manifest *manifest;
-	MemStore *memstore;
+	LogView log;
 	int64 now;	 /* for TTL: the start of the statement */
 	int64 as_of; /* AS_OF_NEWEST, unless the caller sets it before it scans */
 
 	bool owns_snapshot;
+	bool open;
+	dlist_node open_views;
 	MemoryContextCallback cleanup;
 } View;
 
@@ -40,8 +44,17 @@ extern View *view_open_latest(Store *store);
 
 extern void view_close(View *view);
 
+/* Closes the views that are left. */
+extern void view_end_transaction(void);
+
+/* Drops what this backend has cached of the store. */
+extern void view_forget(Store *store);
+
 /* Keys in the MemStore, visible or not: an estimate for the planner. */
 extern int64 view_fresh_rows(const View *view);
+
+/* The same for the keys in a range. */
+extern int64 view_fresh_rows_in(const View *view, const KeyRange *range);
 
 /*
  * False if the two views certainly show the same row under "key", and true if

@@ -26,6 +26,19 @@ typedef struct WriteBuffer WriteBuffer;
  */
 extern WriteBuffer *writebuffer_begin(Store *store, CommandId cid, bool searchable);
 
+/*
+ * Each spill calls "key" for every record, before view_open_latest() sees any of
+ * them, and "done" once it sees them all.  Both may read and write other stores.
+ */
+typedef struct SpillWatcher
+{
+	void (*key)(void *arg, Bytes key);
+	void (*done)(void *arg);
+	void *arg;
+} SpillWatcher;
+
+extern void writebuffer_watch(WriteBuffer *buffer, SpillWatcher watcher);
+
 /* Copies the record.  May spill this buffer or others. */
 extern void writebuffer_add(WriteBuffer *buffer, Bytes record);
 

@@ -1,0 +1,23 @@
+/*
+ * logwriter.h
+ *		Logs a transaction's records, so that no size of transaction fills the MemStore.
+ */
+#ifndef WIDECOL_LOGWRITER_H
+#define WIDECOL_LOGWRITER_H
+
+#include "storage/store.h"
+
+/* The most that a statement, or a transaction for all to index, puts in the HLog. */
+extern size_t logwriter_limit(const Store *store);
+
+/* Appends records, each after its length, and returns their stamp. */
+extern int64 logwriter_append(Store *store, Bytes records, CommandId cid);
+
+/* Flushes the transaction's private batches if there are many.  May start a new command. */
+extern void logwriter_relieve(Store *store);
+
+extern void logwriter_before_commit(void);
+extern void logwriter_after_rollback(void);
+extern void logwriter_end_transaction(void);
+
+#endif
