@@ -26,6 +26,7 @@ typedef struct TableInfo
 {
 	const char *family; /* "" for keys, filters and the directory */
 	int64 bytes;
+	uint32 checksum; /* CRC-32C of them all */
 } TableInfo;
 
 /* A file's entry in the file list. */
@@ -151,7 +152,7 @@ extern bool filecursor_value(FileCursor *cursor, int slot, int row, Value *value
 
 /*
  * The same column's bounds in this block, from the directory.  Of a map, only
- * "present" is set.  "min_age" may be NULL.
+ * "present" is set: the rows that show a cell.  "min_age" may be NULL.
  */
 extern void filecursor_bounds(FileCursor *cursor, int slot, Bounds *bounds, int64 *min_age);
 

@@ -1,0 +1,50 @@
+/*
+ * blockcache.h
+ *		A backend's checked, uncompressed blocks, within widecol.block_cache_size.
+ *
+ * The cache has no index of its own: a cached block is found through a pointer
+ * in its open file, its "home", which eviction clears.
+ */
+#ifndef WIDECOL_BLOCKCACHE_H
+#define WIDECOL_BLOCKCACHE_H
+
+#include "lib/ilist.h"
+#include "storage/bytes.h"
+
+typedef struct CachedBlock
+{
+	dlist_node node;
+	struct CachedBlock **home; /* NULL while it is not in the cache */
+	const char *data;
+	uint32 size;
+	int32 pins;
+	uint8 tier;
+	bool used; /* again, since the cache last looked */
+	int32 nsections;
+	uint32 starts[FLEXIBLE_ARRAY_MEMBER];
+} CachedBlock;
+
+/* Copies an entry of sections and pins the copy.  Returns NULL on damage. */
+extern CachedBlock *cachedblock_create(Bytes entry);
+
+/* A section that the block lacks is empty.  VECTOR_PADDING bytes follow each. */
+static inline Bytes
+cachedblock_section(const CachedBlock *block, int section)
+{
+	if (section >= block->nsections)
+		return bytes_of("", 0);
+	return bytes_of(block->data + block->starts[section], block->starts[section + 1] - block->starts[section]);
+}
+
+/* Frees the block if that was the last pin and it is not in the cache. */
+extern void cachedblock_unpin(CachedBlock *block);
+
+/* Sets *home, unless the block is too large for the cache. */
+extern void blockcache_admit(CachedBlock *block, CachedBlock **home, bool in_memory);
+
+extern void blockcache_evict(CachedBlock *block);
+
+/* Evicts until the cache is within its setting. */
+extern void blockcache_trim(void);
+
+#endif

@@ -1,0 +1,84 @@
+/*
+ * filetable.h
+ *		One LevelDB table of a StoreFile: entries numbered from 0, kept in chunks.
+ *
+ * An entry's key names its file and table as well as its number, so that bytes
+ * from elsewhere are never taken for it, whatever their checksum says.
+ */
+#ifndef WIDECOL_FILETABLE_H
+#define WIDECOL_FILETABLE_H
+
+#include "storage/chunks.h"
+#include "storage/leveldb_table.h"
+
+/* Where a writer's chunks go. */
+typedef struct FileTarget
+{
+	Store *store;
+	int64 id;
+	CommandId cid;
+	size_t burst; /* bytes that a table collects before it writes them */
+} FileTarget;
+
+/* Starts as zeroes but for the first two fields. */
+typedef struct TableWriter
+{
+	int number;
+	bool compress;
+	LdbBuilder *builder;
+	int entries;
+	int64 written;
+	uint32 checksum;
+} TableWriter;
+
+/* Returns how many bytes the table grew by. */
+extern int64 tablewriter_add(TableWriter *writer, const FileTarget *file, Bytes entry);
+
+/* Sets the size and checksum in "info", and leaves the writer ready for another file. */
+extern void tablewriter_finish(TableWriter *writer, const FileTarget *file, TableInfo *info);
+
+/* Frees what no memory context does.  Cannot fail. */
+extern void tablewriter_release(TableWriter *writer);
+
+/* An open table.  Any number of readers share it. */
+typedef struct FileTable
+{
+	ChunkMap chunks;
+	LdbTable *ldb; /* NULL until it is opened */
+	int entries;
+} FileTable;
+
+/* One reader's place in one table.  Starts as zeroes. */
+typedef struct TableReader
+{
+	LdbIterator *iterator;
+	int entry; /* the iterator's */
+
+	/* A reader that goes from entry to entry fetches each chunk once. */
+	char *window;
+	uint64 window_offset;
+	size_t window_len;
+} TableReader;
+
+/* Who reads. */
+typedef struct FileAccess
+{
+	Store *store;
+	Snapshot snapshot;
+	MemoryContext context; /* for TableReaders' windows */
+} FileAccess;
+
+/* Reads the footer and the index of the table that table->chunks describes. */
+extern void filetable_open(FileTable *table, const FileAccess *access);
+
+/* The entry lives until the reader is used again. */
+extern Bytes filetable_read(FileTable *table, TableReader *reader, const FileAccess *access, int entry);
+
+/* A reader is released before its table is, and before it reads another.  These cannot fail. */
+extern void tablereader_release(TableReader *reader);
+extern void filetable_release(FileTable *table);
+
+/* Raises data_corrupted. */
+extern void filetable_corrupt(const FileTable *table, const Store *store, const char *fault) __attribute__((noreturn));
+
+#endif
