@@ -46,5 +46,7 @@ $(DATA_built): $(SQL_PARTS) $(wildcard extension)
 $(OBJS): Makefile
 -include $(OBJS:.o=.d)
 
+include $(wildcard test/*/*.mk)
+
 print-%:
 	@echo '$($*)'
