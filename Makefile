@@ -48,5 +48,12 @@ $(OBJS): Makefile
 
 include $(wildcard test/*/*.mk)
 
+.PHONY: test test-all-versions lint
+test lint:
+	scripts/$@
+
+test-all-versions:
+	scripts/test-versions 15 16 17 18
+
 print-%:
 	@echo '$($*)'

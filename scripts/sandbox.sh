@@ -18,8 +18,9 @@ src=$sandbox/src
 stage=$sandbox/install
 run=$sandbox/run
 
-export PATH="$stage$("$pg_config" --bindir):$PATH"
+PATH=$stage$("$pg_config" --bindir):$PATH
 unset "${!PG@}"
+export PG_CONFIG=$pg_config
 export PGDATA=$run/data PGUSER=postgres PGDATABASE=postgres PGPORT=5432
 # A socket's path holds about 100 bytes, so the socket lives in /tmp and the sandbox links to it.
 export PGHOST=$sandbox/socket

@@ -26,7 +26,8 @@ sub start_node {
 
 sub create_extension {
     my ( $node, $database ) = @_;
-    $node->safe_psql( $database, 'CREATE EXTENSION widecol_fdw; CREATE SERVER widecol FOREIGN DATA WRAPPER widecol_fdw' );
+    $node->safe_psql( $database,
+        'CREATE EXTENSION widecol_fdw; CREATE SERVER widecol FOREIGN DATA WRAPPER widecol_fdw' );
     return;
 }
 
