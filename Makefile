@@ -48,9 +48,15 @@ $(OBJS): Makefile
 
 include $(wildcard test/*/*.mk)
 
-.PHONY: test test-all-versions lint
+.PHONY: test test-all-versions lint bench deb pgxn
 test lint:
 	scripts/$@
+
+deb pgxn:
+	scripts/package $@
+
+bench:
+	scripts/bench $(BENCH)
 
 test-all-versions:
 	scripts/test-versions 15 16 17 18
