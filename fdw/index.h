@@ -1,0 +1,55 @@
+/*
+ * index.h
+ *		Secondary indexes, as the rest of the wrapper meets them.
+ *
+ * An index is a widecol table whose rowkey is the indexed columns, then the
+ * rest of the indexed table's rowkey.  It is exact: each spill of a write buffer
+ * is followed, under the same command id, by the changes to the entries.
+ */
+#ifndef WIDECOL_INDEX_H
+#define WIDECOL_INDEX_H
+
+#include "fdw/widetable.h"
+#include "foreign/fdwapi.h"
+#include "storage/writebuffer.h"
+
+typedef struct IndexWriter IndexWriter;
+
+/*
+ * Keeps the table's indexes in step with a new, empty buffer of its store.  The
+ * caller locks each key exclusively before it adds a record.  Lives in the
+ * current memory context; NULL if the table has no index.
+ */
+extern IndexWriter *index_writer_begin(const WideTable *table, WriteBuffer *buffer, CommandId cid);
+
+/* Comes after writebuffer_end(); takes NULL too. */
+extern void index_writer_end(IndexWriter *writer);
+
+/* Empties the indexes of a table that is being truncated. */
+extern void index_truncate(const WideTable *table);
+
+/*
+ * After any ALTER of a table: its indexes take over its owner, schema and
+ * column names, go with a dropped column, and are rebuilt if they would be stale.
+ */
+extern void index_follow_alter(Oid relid);
+
+/* Adds scans through the table's indexes. */
+extern void index_add_paths(PlannerInfo *root, RelOptInfo *baserel, const WideTable *table);
+
+/* NULL unless index_add_paths() made the path. */
+extern ForeignScan *index_make_plan(PlannerInfo *root, RelOptInfo *baserel, ForeignPath *path, List *tlist,
+									List *clauses);
+
+/* False unless index_make_plan() made the plan.  If true, the node has other callbacks from here on. */
+extern bool index_begin_scan(ForeignScanState *node, int eflags);
+
+/* For a query that names an index table: an error unless the user may read all of the table beneath. */
+extern void index_check_read(const WideTable *index, Oid userid);
+
+/* Compares an index with its table as "snapshot" sees them, and reports each difference. */
+typedef void (*IndexFaultVisitor)(Oid index_relid, const char *detail, void *arg);
+extern void index_verify(const WideTable *table, Oid index_relid, Snapshot snapshot, IndexFaultVisitor visit,
+						 void *arg);
+
+#endif
