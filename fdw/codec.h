@@ -9,7 +9,11 @@
 #define WIDECOL_CODEC_H
 
 #include "fmgr.h"
-#include "storage/schema.h"
+#include "storage/vector.h"
+#include "utils/numeric.h"
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#endif
 
 typedef enum CodecKind
 {
@@ -29,11 +33,17 @@ typedef enum CodecKind
 /* A numeric as an integer: its digits, shifted left, plus its display scale. */
 #define NUMERIC_SCALE_BITS 5
 
+/* False for NaN, the infinities, a scale above 31, and digits of 2^58 or more. */
+extern bool numeric_to_scaled(Numeric number, int64 *scaled);
+extern Numeric numeric_from_scaled(int64 scaled);
+
 typedef struct Codec
 {
 	CodecKind kind;
 	Oid type; /* beneath any domains */
 	int32 typmod;
+	int64 min; /* of the finite values of an integer kind */
+	int64 max;
 	struct CodecPrivate *private_state;
 } Codec;
 
@@ -47,13 +57,43 @@ extern void codec_init(Codec *codec, Oid type, int32 typmod);
 extern char *codec_signature(Oid type, int32 typmod);
 extern bool codec_can_read(const char *signature, Oid type, int32 typmod);
 
+/* Whether values of "type" hold values of "part", at any depth. */
+extern bool codec_uses_type(Oid type, Oid part);
+
 extern ValueHint codec_hint(const Codec *codec);
 
+/* What the two functions below do for the values that they do not handle inline. */
+extern Value codec_encode_any(const Codec *codec, Datum datum);
+extern bool codec_decode_any(const Codec *codec, Value value, Datum *datum);
+
 /* The result points into the datum or into the current memory context. */
-extern Value codec_encode(const Codec *codec, Datum datum);
+static inline Value
+codec_encode(const Codec *codec, Datum datum)
+{
+	const char *pointer = DatumGetPointer(datum);
+
+	if (codec->kind == CODEC_TEXT && !VARATT_IS_COMPRESSED(pointer) && !VARATT_IS_EXTERNAL(pointer))
+		return (Value){VARDATA_ANY(pointer), VARSIZE_ANY_EXHDR(pointer)};
+	if (codec->kind == CODEC_INT32)
+		return value_of_int(DatumGetInt32(datum));
+	if (codec->kind == CODEC_INT64)
+		return value_of_int(DatumGetInt64(datum));
+	return codec_encode_any(codec, datum);
+}
 
 /* Allocates in the current memory context.  Returns false on damage. */
-extern bool codec_decode(const Codec *codec, Value value, Datum *datum);
+static inline bool
+codec_decode(const Codec *codec, Value value, Datum *datum)
+{
+#ifdef USE_FLOAT8_BYVAL
+	if (codec->kind <= CODEC_INT64 && value.data == NULL && value.n >= codec->min && value.n <= codec->max)
+	{
+		*datum = Int64GetDatum(value.n);
+		return true;
+	}
+#endif
+	return codec_decode_any(codec, value, datum);
+}
 
 /* Key parts, whose stored values sort as the type's default operator class, under "C", does. */
 typedef struct KeyCodec
@@ -71,6 +111,10 @@ typedef struct KeyCodec
 
 /* Returns false for a type that cannot be in a key, or cannot be reversed. */
 extern bool keycodec_init(KeyCodec *codec, Oid type, int32 typmod, bool reversed);
+
+/* The same for an indexed column, which may be of more types. */
+extern bool keycodec_init_index(KeyCodec *codec, Oid type, int32 typmod);
+
 extern Value keycodec_encode(const KeyCodec *codec, Datum datum);
 extern bool keycodec_decode(const KeyCodec *codec, Value value, Datum *datum);
 
