@@ -6,6 +6,7 @@
 #define WIDECOL_TUPLE_H
 
 #include "executor/tuptable.h"
+#include "storage/lockdefs.h"
 #include "fdw/widetable.h"
 #include "storage/scanner.h"
 

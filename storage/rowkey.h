@@ -22,6 +22,12 @@ typedef struct KeyRange
 /* Appends one part; "value" is NULL for a NULL in a nullable part. */
 extern void rowkey_append_part(StringInfo out, const Column *part, const Value *value);
 
+/* Appends what the encoded parts share whose bytes start with "prefix". */
+extern void rowkey_append_prefix(StringInfo out, const Column *part, Bytes prefix);
+
+/* Appends what all encoded parts but NULL start with, which may be nothing. */
+extern void rowkey_append_not_null(StringInfo out, const Column *part);
+
 /* Replaces the content of "out" with a whole key.  "nulls" may be NULL. */
 extern void rowkey_encode(StringInfo out, const Schema *schema, const Value *parts, const bool *nulls);
 
