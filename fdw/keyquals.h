@@ -1,0 +1,58 @@
+/*
+ * keyquals.h
+ *		Finds the quals that narrow a scan to ranges of rowkeys.
+ *
+ * The planner's half.  Its result is a program of conditions on key parts,
+ * which a KeyReader runs once the values are known.
+ */
+#ifndef WIDECOL_KEYQUALS_H
+#define WIDECOL_KEYQUALS_H
+
+#include "nodes/pathnodes.h"
+
+#include "fdw/tuple.h"
+
+/* A table's key as the planner's Vars name it. */
+typedef struct KeyColumns
+{
+	const WideTable *table;
+	Index relid;
+
+	/* By key slot.  For an index table, these are columns of the table that it indexes. */
+	AttrNumber attnums[MAX_KEY_PARTS];
+} KeyColumns;
+
+/* The usual case: the relation is the table itself. */
+extern void keycolumns_init(KeyColumns *columns, const WideTable *table, Index relid);
+
+/* The key slot that the expression is, beneath any relabelling, or -1. */
+extern int keycolumns_part_of(const KeyColumns *columns, const Node *expr);
+
+typedef struct KeyQuals
+{
+	List *program; /* for a plan's fdw_private; NIL reads every row */
+	List *exprs;   /* its values, for a plan's fdw_exprs */
+
+	/* RestrictInfos.  One that narrows the scan only roughly is in both lists. */
+	List *used;
+	List *rest; /* those that the reader's rows may still fail */
+
+	uint32 fixed; /* a bit for each part that has one value in all rows */
+	int nparts;	  /* the leading parts that the program looks at */
+	bool skips;	  /* it seeks from one value of a leading part to the next */
+} KeyQuals;
+
+/*
+ * "clauses" are RestrictInfos, join clauses among them for a parameterized path.
+ * Without "skip_parts", a part narrows the scan only if all before it are given
+ * lists of values; the first "skip_parts" parts are exempt from that.  Takes
+ * only quals that are securely promotable, and none with widecol.enable_pushdown
+ * off.
+ */
+extern void keyquals_extract(KeyQuals *quals, PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns,
+							 List *clauses, int skip_parts);
+
+/* The key parts that one RestrictInfo could narrow, as bits. */
+extern uint32 keyquals_parts_of(PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns, RestrictInfo *clause);
+
+#endif
