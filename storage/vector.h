@@ -10,8 +10,8 @@
 #define WIDECOL_VECTOR_H
 
 #include "storage/schema.h"
-
-#define VECTOR_MAX_ROWS 4096
+#include "storage/vector_ints.h"
+#include "storage/vector_strings.h"
 
 /*
  * Decoded values.  Where every value is an integer, row i holds ints[i];
@@ -62,7 +62,7 @@ typedef struct Bounds
 /* The first eight bytes as an integer; never lower for a higher string. */
 extern int64 bytes_bound(Bytes b);
 
-/* Floats are stored as integers that sort as they do, with -0 below 0. */
+/* Floats are stored as integers that sort as they do, with -0 below 0 and one NaN above all. */
 extern int64 float8_to_ordered(double value);
 extern double float8_from_ordered(int64 ordered);
 extern int64 float4_to_ordered(float value);
@@ -83,16 +83,22 @@ extern void vector_encode(VectorEncoder *encoder, const Value *values, const boo
 /* Decoders may read, and ignore, this many bytes after an encoded vector. */
 #define VECTOR_PADDING 16
 
-/* Room for a value that is not stored as its own bytes. */
-typedef struct ValueScratch
-{
-	char bytes[64];
-} ValueScratch;
-
 /* An encoded vector with its header parsed.  It points into the bytes. */
 typedef struct VectorReader
 {
 	int count;
+	int layout; /* which of the stages below it has */
+
+	/* Each stage leaves fewer items to the next. */
+	RowSet present;
+	int exponent; /* floats are stored times ten to this power ... */
+	Ints corrections; /* ... and this is added to what dividing gives back */
+	RowSet run_starts;
+	Ints codes;
+	int nvalues;
+	RowSet string_rows; /* which of the values are strings, if some are not */
+	Ints ints;
+	Strings strings;
 } VectorReader;
 
 /* Allocates nothing, and takes the same time whatever "count" is. */
