@@ -91,7 +91,7 @@ typedef struct VectorReader
 
 	/* Each stage leaves fewer items to the next. */
 	RowSet present;
-	int exponent; /* floats are stored times ten to this power ... */
+	int exponent;	  /* floats are stored times ten to this power ... */
 	Ints corrections; /* ... and this is added to what dividing gives back */
 	RowSet run_starts;
 	Ints codes;

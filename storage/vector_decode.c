@@ -18,7 +18,7 @@ typedef struct Room
 
 struct VectorBuffer
 {
-	Room rows; /* ints or codes, then nulls */
+	Room rows;	 /* ints or codes, then nulls */
 	Room values; /* values, then the strings that had to be built */
 };
 
@@ -289,7 +289,8 @@ decode_decimals(const VectorReader *reader, int64 *ints)
 static bool
 decode_present_ints(const VectorReader *reader, int64 *ints)
 {
-	if (!((reader->layout & LAYOUT_DICTIONARY) ? decode_int_dictionary(reader, ints) : ints_decode(&reader->ints, ints)))
+	if (!((reader->layout & LAYOUT_DICTIONARY) ? decode_int_dictionary(reader, ints)
+											   : ints_decode(&reader->ints, ints)))
 		return false;
 	return expand_runs(reader, ints, sizeof(int64)) &&
 		   (!(reader->layout & LAYOUT_DECIMALS) || decode_decimals(reader, ints));

@@ -106,7 +106,8 @@ decimals_choose_exponent(const int64 *ordered, int count, bool single)
 
 	for (int s = 0; s < SAMPLE_SIZE; s++)
 	{
-		int exponent = exponent_of(ordered[(s * count + s * 3 % SAMPLE_SIZE * count / SAMPLE_SIZE) / SAMPLE_SIZE], single);
+		int exponent =
+			exponent_of(ordered[(s * count + s * 3 % SAMPLE_SIZE * count / SAMPLE_SIZE) / SAMPLE_SIZE], single);
 
 		if (exponent < 0 && ++misses > SAMPLE_SIZE / 4)
 			return -1;

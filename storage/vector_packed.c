@@ -149,14 +149,14 @@ unpack_groups(const Packed *packed, int width, int groups, int64 *restrict value
 	}
 }
 
-#define UNPACK_WIDTH(width) \
-	case (width): \
-		unpack_groups(packed, (width), groups, values); \
+#define UNPACK_WIDTH(width)                                                                                            \
+	case (width):                                                                                                      \
+		unpack_groups(packed, (width), groups, values);                                                                \
 		break
-#define UNPACK_FOUR_WIDTHS(first) \
-	UNPACK_WIDTH(first); \
-	UNPACK_WIDTH((first) + 1); \
-	UNPACK_WIDTH((first) + 2); \
+#define UNPACK_FOUR_WIDTHS(first)                                                                                      \
+	UNPACK_WIDTH(first);                                                                                               \
+	UNPACK_WIDTH((first) + 1);                                                                                         \
+	UNPACK_WIDTH((first) + 2);                                                                                         \
 	UNPACK_WIDTH((first) + 3)
 
 void
