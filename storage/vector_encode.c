@@ -312,7 +312,7 @@ dictionary_limit(int count, int width)
 {
 	int limit = 0;
 
-	for (int bits = 1; bits < width * 2 / 3 && limit < count; bits++)
+	for (int bits = 1; bits < width * 2 / 3 && 1 << (bits - 1) < count; bits++)
 		limit = Max(limit, Min(1 << bits, (count * width * 2 / 3 - count * bits) / width));
 	return limit;
 }
