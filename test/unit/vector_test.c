@@ -353,8 +353,8 @@ integer_bytes_are_pinned(void)
 	INTS(1000, 5 - 3 * i);
 	PIN("20 04 0a 05");
 	/* The body, row 9, and the outlier. */
-	INTS(32, i == 9 ? 1000000 : i % 2);
-	PIN("20 01 0100aaa8aaaa 0109 0080897a");
+	INTS(16, i == 9 ? 1000000 : i * 7 % 16);
+	PIN("20 01 0400705e3c1a08d6b492 0109 0080897a");
 	/* Checkpoints 0 and 32000, then deltas of 999 or 1001. */
 	INTS(40, 1000 * i + i % 2);
 	PIN("20 02 810080fa0102 81ce0f025555555555");
