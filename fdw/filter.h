@@ -5,6 +5,7 @@
 #ifndef WIDECOL_FILTER_H
 #define WIDECOL_FILTER_H
 
+#include "commands/explain.h"
 #include "fdw/widetable.h"
 #include "nodes/execnodes.h"
 #include "nodes/pathnodes.h"
@@ -26,8 +27,11 @@ extern bool filter_accepts_clause(const WideTable *table, Index relid, Expr *cla
  */
 extern List *filter_plan(const WideTable *table, Index relid, List *clauses, List **exprs);
 
-/* The condition, for EXPLAIN. */
-extern char *filter_describe(const WideTable *table, List *plan);
+/* Shows "Storage Filter". */
+extern void filter_explain(List *plan, ForeignScanState *node, ExplainState *es);
+
+/* The SQL of an expression from a plan's fdw_private, all of whose Vars are of the scanned relation. */
+extern char *filter_deparse(Node *expr, ForeignScanState *node, ExplainState *es);
 
 typedef struct Filter Filter;
 
@@ -50,8 +54,12 @@ extern FilterVerdict filter_judge(Filter *filter, Scanner *scanner, const Batch 
 /*
  * Writes the batch's rows that pass to "rows", which has room for batch->count,
  * in rising order, and returns their number.  The batch may be a narrowed copy
- * of the scanner's.  A few rows are read one by one, more through vectors.
+ * of the scanner's, no longer a whole_block.  A few rows are read one by one,
+ * more through vectors.
  */
 extern int filter_select(Filter *filter, Scanner *scanner, const Batch *batch, uint16 *rows);
+
+/* The same, but it keeps those that pass of the "nrows" rows given. */
+extern int filter_narrow(Filter *filter, Scanner *scanner, const Batch *batch, uint16 *rows, int nrows);
 
 #endif
