@@ -7,10 +7,29 @@
 
 #include "utils/dsa.h"
 
+/* Enough for a few transactions of a few rows, which then allocate nothing. */
+#define ROWLOCK_INLINE_ENTRIES 64
+
+typedef struct RowLockEntry
+{
+	uint64 tag;	  /* the key's hash, with the mode in its low bits */
+	uint64 owner; /* a full (sub)transaction id; 0 in a free entry */
+} RowLockEntry;
+
 /* Starts as zeroes. */
 typedef struct RowLockShared
 {
-	dsa_pointer holders;
+	/* An open-addressing hash table: "size" entries at "entries", or else the inline ones. */
+	dsa_pointer entries;
+	uint32 size;
+	uint32 used;
+
+	/* Of the entries that were dropped after their writers ended: the newest owner, and a count. */
+	uint64 newest_dropped;
+	uint64 drops;
+
+	bool recovered; /* the locks of prepared transactions are in */
+	RowLockEntry inline_entries[ROWLOCK_INLINE_ENTRIES];
 } RowLockShared;
 
 /* Frees what it holds in shared_area(); the table is gone. */

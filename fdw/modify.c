@@ -1,0 +1,443 @@
+/*
+ * modify.c
+ *		The callbacks for INSERT, COPY, UPDATE, DELETE and TRUNCATE.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "fdw/index.h"
+#include "fdw/modify.h"
+#include "fdw/modify_state.h"
+#include "fdw/routines.h"
+#include "fdw/tuple.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/appendinfo.h"
+#include "parser/parsetree.h"
+#include "storage/hlog.h"
+#include "utils/datum.h"
+#include "utils/rel.h"
+#include "utils/timestamp.h"
+
+/* Tables of one inheritance tree share a junk column of the same name, so its Var must be the same too. */
+static void
+name_key_junk(char *name, Relation rel, AttrNumber attnum)
+{
+	Form_pg_attribute attr = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+	uint32 traits[] = {attnum, attr->atttypid, attr->atttypmod, attr->attcollation};
+	char *at = stpcpy(name, "rowkey");
+
+	for (int i = 0; i < (int) lengthof(traits); i++)
+	{
+		*at++ = '_';
+		at += pg_ultoa_n(traits[i], at);
+	}
+	*at = '\0';
+}
+
+static void
+add_update_targets(PlannerInfo *root, Index rti, RangeTblEntry *rte, Relation rel)
+{
+	const WideTable *table = widetable_get(rel);
+
+	for (int i = 0; i < table->schema->nkeys; i++)
+	{
+		AttrNumber attnum = table->keys[i].attnum;
+		Form_pg_attribute attr = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+		char name[NAMEDATALEN];
+
+		name_key_junk(name, rel, attnum);
+		add_row_identity_var(root, makeVar((int) rti, attnum, attr->atttypid, attr->atttypmod, attr->attcollation, 0),
+							 rti, name);
+	}
+}
+
+static bool
+needs_old_row(PlannerInfo *root, Index rti)
+{
+	const Query *query = root->parse;
+	const TupleConstr *constraints;
+	Relation rel;
+	bool needed;
+
+	if (query->commandType != CMD_UPDATE || query->resultRelation != (int) rti || planner_rt_fetch(rti, root)->inh ||
+		query->returningList != NIL || query->withCheckOptions != NIL)
+		return true;
+	rel = table_open(planner_rt_fetch(rti, root)->relid, NoLock);
+	constraints = RelationGetDescr(rel)->constr;
+	needed = rel->trigdesc != NULL || rel->rd_rel->relispartition || (constraints != NULL && constraints->num_check > 0);
+	for (int i = 0; constraints != NULL && i < RelationGetNumberOfAttributes(rel); i++)
+		needed |= TupleDescAttr(RelationGetDescr(rel), i)->attgenerated != '\0';
+	table_close(rel, NoLock);
+	return needed;
+}
+
+bool
+modify_needs_old_row(PlannerInfo *root, RelOptInfo *rel)
+{
+	return needs_old_row(root, rel->relid);
+}
+
+static List *
+plan_modify(PlannerInfo *root, ModifyTable *plan, Index rti, int subplan_index)
+{
+	return list_make1(makeBoolean(!needs_old_row(root, rti)));
+}
+
+static bool
+skips_duplicates(const ModifyTableState *node)
+{
+	const ModifyTable *plan = (const ModifyTable *) node->ps.plan;
+
+	return plan != NULL && plan->onConflictAction == ONCONFLICT_NOTHING;
+}
+
+static ModifyState *
+begin_writes(ModifyTableState *node, ResultRelInfo *target)
+{
+	EState *estate = node->ps.state;
+	ModifyState *state = palloc0(sizeof(ModifyState));
+
+	/* COPY has no plan, and leaves the executor's command id unset. */
+	CommandId cid = node->ps.plan != NULL ? estate->es_output_cid : GetCurrentCommandId(true);
+
+	state->table = widetable_get(target->ri_RelationDesc);
+	state->node = node;
+	state->target = target;
+	target->ri_FdwState = state;
+	rowwriter_check_writable(target->ri_RelationDesc, state->table);
+	rowedit_begin(&state->editor, state->table, cid, estate->es_snapshot);
+	initStringInfo(&state->key);
+	return state;
+}
+
+/* An UPDATE can move rows into a partition that it also updates; one state then serves both. */
+static void
+begin_insert(ModifyTableState *node, ResultRelInfo *target)
+{
+	MemoryContext caller = MemoryContextSwitchTo(node->ps.state->es_query_cxt);
+	ModifyState *state = target->ri_FdwState != NULL ? target->ri_FdwState : begin_writes(node, target);
+
+	state->skip_duplicates = skips_duplicates(node);
+	state->refuse_duplicates = state->table->duplicate_is_error || node->operation != CMD_INSERT;
+	if (!state->skip_duplicates && !state->refuse_duplicates)
+		state->put_checks = constraints_plan_puts(target, state->table);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+find_key_junk(ModifyState *state)
+{
+	List *columns = outerPlanState(state->node)->plan->targetlist;
+
+	for (int i = 0; i < state->table->schema->nkeys; i++)
+	{
+		char name[NAMEDATALEN];
+
+		name_key_junk(name, state->target->ri_RelationDesc, state->table->keys[i].attnum);
+		state->key_junk[i] = ExecFindJunkAttributeInTlist(columns, name);
+		if (!AttributeNumberIsValid(state->key_junk[i]))
+			elog(ERROR, "could not find junk column \"%s\"", name);
+	}
+}
+
+static void
+find_assigned(ModifyState *state)
+{
+	const Bitmapset *columns = ExecGetUpdatedCols(state->target, state->node->ps.state);
+	int natts = state->table->natts;
+
+	state->assigned = palloc0(2 * sizeof(bool) * natts);
+	state->changed = state->assigned + natts;
+	for (int i = bms_next_member(columns, -1); i >= 0; i = bms_next_member(columns, i))
+		state->assigned[i + FirstLowInvalidHeapAttributeNumber - 1] = true;
+}
+
+static void
+begin_modify(ModifyTableState *node, ResultRelInfo *target, List *fdw_private, int subplan_index, int eflags)
+{
+	ModifyState *state;
+
+	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
+		return;
+	if (node->operation == CMD_INSERT)
+	{
+		begin_insert(node, target);
+		return;
+	}
+	state = begin_writes(node, target);
+	state->partial_old_row = boolVal(linitial(fdw_private));
+	find_key_junk(state);
+	if (node->operation == CMD_UPDATE)
+		find_assigned(state);
+	recheck_install(node);
+}
+
+static void
+end_writes(EState *estate, ResultRelInfo *target)
+{
+	ModifyState *state = target->ri_FdwState;
+
+	if (state != NULL)
+		rowwriter_end(state->editor.writer);
+}
+
+void
+modify_alias_row(TupleTableSlot *copy, TupleTableSlot *row)
+{
+	int natts = row->tts_tupleDescriptor->natts;
+
+	slot_getallattrs(row);
+	ExecClearTuple(copy);
+	memcpy(copy->tts_values, row->tts_values, natts * sizeof(Datum));
+	memcpy(copy->tts_isnull, row->tts_isnull, natts * sizeof(bool));
+	ExecStoreVirtualTuple(copy);
+}
+
+static TupleTableSlot *
+own_slot(ModifyState *state)
+{
+	if (state->own_slot == NULL)
+	{
+		EState *estate = state->node->ps.state;
+		MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+
+		state->own_slot =
+			ExecInitExtraTupleSlot(estate, RelationGetDescr(state->target->ri_RelationDesc), &TTSOpsVirtual);
+		MemoryContextSwitchTo(caller);
+	}
+	return state->own_slot;
+}
+
+/* Whether anything looks at the row that a callback returns. */
+static bool
+row_is_shown(const ResultRelInfo *target)
+{
+	return target->ri_projectReturning != NULL || target->ri_TrigDesc != NULL || target->ri_WithCheckOptions != NIL;
+}
+
+static TupleTableSlot *
+with_timestamp(ModifyState *state, TupleTableSlot *row, int64 ts)
+{
+	TupleTableSlot *copy = own_slot(state);
+
+	if (copy != row)
+		modify_alias_row(copy, row);
+	copy->tts_values[state->table->timestamp_attr - 1] = TimestampTzGetDatum(ts);
+	copy->tts_isnull[state->table->timestamp_attr - 1] = false;
+	return copy;
+}
+
+/* Returns false for a duplicate that is to be skipped. */
+static bool
+claim_key(ModifyState *state, TupleTableSlot *row)
+{
+	RowWriter *writer = state->editor.writer;
+
+	rowwriter_lock(writer, modify_key(state), ROWLOCK_EXCLUSIVE, LockWaitBlock);
+	if (!rowwriter_exists(writer, modify_key(state)))
+		return true;
+	if (!state->skip_duplicates)
+		constraints_refuse_duplicate(state, row,
+									 state->node->operation == CMD_INSERT
+										 ? "The table has on_duplicate 'error'. Use UPDATE, or ON CONFLICT DO NOTHING."
+										 : "Delete the row that has the new key first.");
+	if (IsolationUsesXactSnapshot() && rowwriter_fate(writer, modify_key(state)) == ROW_WRITTEN_BY_OTHERS)
+		rowwriter_refuse_stale_snapshot(false);
+	return false;
+}
+
+static TupleTableSlot *
+insert_row(ModifyState *state, EState *estate, TupleTableSlot *row)
+{
+	const WideTable *table = state->table;
+	const bool *replaced = NULL;
+
+	slot_getallattrs(row);
+	constraints_check(state->target, row, estate, state->node->operation);
+	tuple_encode_key(table, row->tts_values, row->tts_isnull, &state->key);
+	if ((state->skip_duplicates || state->refuse_duplicates) && !claim_key(state, row))
+		return NULL;
+	if (state->put_checks != NULL)
+		replaced = constraints_check_put(state->put_checks, &state->editor, estate, modify_key(state), &row);
+
+	/* A write is stamped when it is spilled, which is too late to show the time. */
+	if (table->timestamp_attr != InvalidAttrNumber && row->tts_isnull[table->timestamp_attr - 1] &&
+		row_is_shown(state->target))
+	{
+		rowwriter_lock(state->editor.writer, modify_key(state), ROWLOCK_PUT, LockWaitBlock);
+		row = with_timestamp(state, row, hlog_next_stamp(table->store));
+	}
+	rowedit_put(&state->editor, modify_key(state), row, replaced);
+	return row;
+}
+
+static TupleTableSlot *
+exec_insert(EState *estate, ResultRelInfo *target, TupleTableSlot *row, TupleTableSlot *plan_row)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
+
+	row = insert_row(target->ri_FdwState, estate, row);
+	MemoryContextSwitchTo(caller);
+	return row;
+}
+
+/* The locked row as it is now. */
+static StoredRow
+locked_row(ModifyState *state)
+{
+	StoredRow found = rowwriter_read(state->editor.writer, modify_key(state));
+
+	if (found.scanner == NULL)
+		elog(ERROR, "locked row of \"%s\" has vanished", RelationGetRelationName(state->target->ri_RelationDesc));
+	return found;
+}
+
+static bool
+column_differs(TupleTableSlot *a, TupleTableSlot *b, int i)
+{
+	Form_pg_attribute attr = TupleDescAttr(a->tts_tupleDescriptor, i);
+
+	if (a->tts_isnull[i] || b->tts_isnull[i])
+		return a->tts_isnull[i] != b->tts_isnull[i];
+	return !datum_image_eq(a->tts_values[i], b->tts_values[i], attr->attbyval, attr->attlen);
+}
+
+/* The assigned columns, and those that a trigger or a generation expression has changed. */
+static void
+find_changed(ModifyState *state, TupleTableSlot *row)
+{
+	const TriggerDesc *triggers = state->target->ri_TrigDesc;
+	const TupleConstr *constraints = row->tts_tupleDescriptor->constr;
+	TupleTableSlot *old = state->target->ri_oldTupleSlot;
+
+	memcpy(state->changed, state->assigned, state->table->natts * sizeof(bool));
+	if ((triggers == NULL || !triggers->trig_update_before_row) &&
+		(constraints == NULL || !constraints->has_generated_stored))
+		return;
+	slot_getallattrs(old);
+	for (int i = 0; i < state->table->natts; i++)
+		state->changed[i] = state->changed[i] || column_differs(old, row, i);
+}
+
+/* Whether the row gets another key, which is then in state->new_key. */
+static bool
+moves_row(ModifyState *state, TupleTableSlot *row)
+{
+	const WideTable *table = state->table;
+	bool key_changed = false;
+
+	for (int i = 0; i < table->schema->nkeys; i++)
+		key_changed |= state->changed[table->keys[i].attnum - 1];
+	if (!key_changed)
+		return false;
+	initStringInfo(&state->new_key);
+	tuple_encode_key(table, row->tts_values, row->tts_isnull, &state->new_key);
+	return !bytes_equal(modify_key(state), bytes_of(state->new_key.data, state->new_key.len));
+}
+
+static TupleTableSlot *
+update_row(ModifyState *state, TupleTableSlot *row)
+{
+	int stamp = state->table->timestamp_attr - 1;
+	StoredRow old = locked_row(state);
+	int64 newest = PG_INT64_MIN;
+
+	slot_getallattrs(row);
+	constraints_check_update(state, row, old);
+	find_changed(state, row);
+	if (stamp >= 0 && row_is_shown(state->target))
+	{
+		if (!state->changed[stamp] || row->tts_isnull[stamp])
+			row = with_timestamp(state, row, hlog_next_stamp(state->table->store));
+		state->changed[stamp] = true;
+		newest = Max(scanner_timestamp(old.scanner, old.row), DatumGetTimestampTz(row->tts_values[stamp]));
+	}
+	if (!moves_row(state, row))
+		rowedit_update(&state->editor, modify_key(state), old, row, state->changed);
+	else if (!rowedit_move(&state->editor, modify_key(state), bytes_of(state->new_key.data, state->new_key.len), old,
+						   row, state->changed))
+		constraints_refuse_duplicate(state, row, "Delete the row that has the new key first.");
+	return newest != PG_INT64_MIN ? with_timestamp(state, row, newest) : row;
+}
+
+static TupleTableSlot *
+exec_update(EState *estate, ResultRelInfo *target, TupleTableSlot *row, TupleTableSlot *plan_row)
+{
+	ModifyState *state = target->ri_FdwState;
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
+
+	row = recheck_after_triggers(state) ? update_row(state, row) : NULL;
+	MemoryContextSwitchTo(caller);
+	return row;
+}
+
+static TupleTableSlot *
+exec_delete(EState *estate, ResultRelInfo *target, TupleTableSlot *row, TupleTableSlot *plan_row)
+{
+	ModifyState *state = target->ri_FdwState;
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
+
+	if (!recheck_after_triggers(state))
+		row = NULL;
+	else
+	{
+		if (target->ri_projectReturning != NULL)
+		{
+			StoredRow old = locked_row(state);
+
+			row = own_slot(state);
+			tuple_read_row(state->table, old.scanner, old.row, row);
+			ExecMaterializeSlot(row);
+		}
+		rowedit_delete(&state->editor, modify_key(state));
+	}
+	MemoryContextSwitchTo(caller);
+	return row;
+}
+
+static void
+exec_truncate(List *rels, DropBehavior behavior, bool restart_seqs)
+{
+	ListCell *cell;
+
+	foreach(cell, rels)
+	{
+		Relation rel = lfirst(cell);
+		const WideTable *table = widetable_get(rel);
+
+		rowwriter_check_writable(rel, table);
+		if (OidIsValid(table->cells_of))
+			ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+							errmsg("cannot truncate cells_of table \"%s\"", RelationGetRelationName(rel)),
+							errhint("Truncate the table whose cells it shows.")));
+		store_truncate(table->store);
+		index_truncate(table);
+	}
+}
+
+ModifyState *
+modify_state_of(const ResultRelInfo *target)
+{
+	if (target->ri_FdwRoutine == NULL || target->ri_FdwRoutine->BeginForeignModify != begin_modify)
+		return NULL;
+	return target->ri_FdwState;
+}
+
+void
+modify_routines(FdwRoutine *routine)
+{
+	routine->AddForeignUpdateTargets = add_update_targets;
+	routine->PlanForeignModify = plan_modify;
+	routine->BeginForeignModify = begin_modify;
+	routine->ExecForeignInsert = exec_insert;
+	routine->ExecForeignUpdate = exec_update;
+	routine->ExecForeignDelete = exec_delete;
+	routine->EndForeignModify = end_writes;
+	routine->BeginForeignInsert = begin_insert;
+	routine->EndForeignInsert = end_writes;
+	routine->ExecForeignTruncate = exec_truncate;
+	routine->RefetchForeignRow = lockrows_refetch;
+}

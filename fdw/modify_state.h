@@ -1,0 +1,80 @@
+/*
+ * modify_state.h
+ *		What the files of the write side share while a statement runs.
+ */
+#ifndef WIDECOL_MODIFY_STATE_H
+#define WIDECOL_MODIFY_STATE_H
+
+#include "fdw/rowedit.h"
+#include "nodes/execnodes.h"
+
+/* One statement's writes to one table; the ri_FdwState of its ResultRelInfo. */
+typedef struct ModifyState
+{
+	const WideTable *table;
+	ModifyTableState *node;
+	ResultRelInfo *target;
+	RowEditor editor;
+	StringInfoData key;
+	TupleTableSlot *own_slot; /* virtual, made at first need */
+
+	/* INSERT and COPY, and the rows that an UPDATE moves here from another partition. */
+	bool skip_duplicates;
+	bool refuse_duplicates;
+	struct PutChecks *put_checks; /* NULL if no check depends on the row that is there */
+
+	/* UPDATE and DELETE. */
+	AttrNumber key_junk[MAX_KEY_PARTS]; /* the old key, among the subplan's columns */
+	bool *assigned;						/* by attnum - 1 */
+	bool *changed;
+	bool partial_old_row; /* see modify_needs_old_row() */
+	bool scan_is_current; /* the subplan has returned the locked row as it is now */
+	StringInfoData new_key;
+
+	/* A cells_of table has only this, "node" and "target". */
+	struct CellsWriter *cells;
+} ModifyState;
+
+/* NULL unless the relation is a widecol table that has begun its writes. */
+extern ModifyState *modify_state_of(const ResultRelInfo *target);
+
+static inline Bytes
+modify_key(const ModifyState *state)
+{
+	return bytes_of(state->key.data, state->key.len);
+}
+
+/* recheck.c: from now on, the node gets each row of a widecol table locked, and as it is now. */
+extern void recheck_install(ModifyTableState *node);
+
+/* Looks again at the row of state->key, after BEFORE triggers.  False if the command is done with it. */
+extern bool recheck_after_triggers(ModifyState *state);
+
+/* lockrows.c: the RefetchForeignRow callback. */
+extern void lockrows_refetch(EState *estate, ExecRowMark *mark, Datum whole_row, TupleTableSlot *slot, bool *updated);
+
+/* constraints.c: raises the error that an ordinary table would for this new row. */
+extern void constraints_check(ResultRelInfo *target, TupleTableSlot *row, EState *estate, CmdType command);
+
+/* The same for an UPDATE's row, of which only the assigned columns may be there. */
+extern void constraints_check_update(ModifyState *state, TupleTableSlot *row, StoredRow old);
+
+/* For state->put_checks. */
+extern struct PutChecks *constraints_plan_puts(ResultRelInfo *target, const WideTable *table);
+
+/*
+ * Checks the row that a Put leads to, if the Put alone does not tell, under an
+ * exclusive lock.  May change *row's generated columns, and then returns the
+ * "replaced" of rowedit_put(); otherwise NULL.
+ */
+extern const bool *constraints_check_put(struct PutChecks *checks, RowEditor *editor, EState *estate, Bytes key,
+										 TupleTableSlot **row);
+
+/* Raises unique_violation for the row's key. */
+extern void constraints_refuse_duplicate(ModifyState *state, TupleTableSlot *row, const char *hint)
+	__attribute__((noreturn));
+
+/* Makes "copy", a virtual slot, refer to the values of "row". */
+extern void modify_alias_row(TupleTableSlot *copy, TupleTableSlot *row);
+
+#endif
