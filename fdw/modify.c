@@ -13,10 +13,12 @@
 #include "fdw/modify_state.h"
 #include "fdw/routines.h"
 #include "fdw/tuple.h"
+#include "mb/pg_wchar.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/appendinfo.h"
 #include "parser/parsetree.h"
 #include "storage/hlog.h"
+#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
@@ -120,6 +122,7 @@ begin_insert(ModifyTableState *node, ResultRelInfo *target)
 	MemoryContext caller = MemoryContextSwitchTo(node->ps.state->es_query_cxt);
 	ModifyState *state = target->ri_FdwState != NULL ? target->ri_FdwState : begin_writes(node, target);
 
+	state->expects_first_line = node->ps.plan == NULL;
 	state->skip_duplicates = skips_duplicates(node);
 	state->refuse_duplicates = state->table->duplicate_is_error || node->operation != CMD_INSERT;
 	if (!state->skip_duplicates && !state->refuse_duplicates)
@@ -249,6 +252,23 @@ claim_key(ModifyState *state, TupleTableSlot *row)
 	return false;
 }
 
+/* COPY passes a byte order mark on as part of the first field, where it would hide in a rowkey. */
+static void
+refuse_byte_order_mark(const WideTable *table, const TupleTableSlot *row)
+{
+	static const char mark[] = "\xEF\xBB\xBF";
+
+	for (int i = 0; i < table->natts && GetDatabaseEncoding() == PG_UTF8; i++)
+	{
+		const WideAttr *attr = &table->attrs[i];
+
+		if ((i == 0 || attr->role == ATTR_KEY) && !row->tts_isnull[i] && attr->codec.kind == CODEC_TEXT &&
+			strncmp(TextDatumGetCString(row->tts_values[i]), mark, strlen(mark)) == 0)
+			ereport(ERROR, (errcode(ERRCODE_BAD_COPY_FILE_FORMAT), errmsg("the file starts with a byte order mark"),
+							errhint("Save the file without one, or give it a header line and use the HEADER option.")));
+	}
+}
+
 static TupleTableSlot *
 insert_row(ModifyState *state, EState *estate, TupleTableSlot *row)
 {
@@ -256,6 +276,9 @@ insert_row(ModifyState *state, EState *estate, TupleTableSlot *row)
 	const bool *replaced = NULL;
 
 	slot_getallattrs(row);
+	if (unlikely(state->expects_first_line))
+		refuse_byte_order_mark(table, row);
+	state->expects_first_line = false;
 	constraints_check(state->target, row, estate, state->node->operation);
 	tuple_encode_key(table, row->tts_values, row->tts_isnull, &state->key);
 	if ((state->skip_duplicates || state->refuse_duplicates) && !claim_key(state, row))

@@ -285,16 +285,40 @@ counter_sum(const WideTable *table, StoredRow old, AttrNumber attnum, int64 delt
 	return sum;
 }
 
-/* Adding is blind while no counter of the table can be near the ends of its range. */
+static bool
+reserve_increments(const WideTable *table, const TupleTableSlot *row)
+{
+	for (int i = 0; i < table->natts; i++)
+	{
+		if (table->attrs[i].role == ATTR_COUNTER && !row->tts_isnull[i] &&
+			!hlog_reserve_increment(table->store, DatumGetInt64(row->tts_values[i])))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Adding is blind while no counter of the table can be near the ends of its range.
+ * Only a reservation made under the lock counts.  The one before it picks the
+ * mode, since two writers who both had to strengthen their locks would deadlock.
+ */
 static void
-admit_increment(RowEditor *editor, Bytes key, AttrNumber attnum, int64 delta)
+lock_for_increments(RowEditor *editor, Bytes key, const TupleTableSlot *row)
 {
 	const WideTable *table = editor->table;
+	StoredRow old;
 
-	if (hlog_reserve_increment(table->store, delta))
+	if (reserve_increments(table, row) && rowwriter_lock(editor->writer, key, ROWLOCK_PUT, LockWaitBlock) &&
+		reserve_increments(table, row))
 		return;
 	rowwriter_lock(editor->writer, key, ROWLOCK_EXCLUSIVE, LockWaitBlock);
-	hlog_note_counter(table->store, counter_sum(table, rowwriter_read(editor->writer, key), attnum, delta));
+	old = rowwriter_read(editor->writer, key);
+	for (int i = 0; i < table->natts; i++)
+	{
+		if (table->attrs[i].role == ATTR_COUNTER && !row->tts_isnull[i])
+			hlog_note_counter(table->store,
+							  counter_sum(table, old, (AttrNumber) (i + 1), DatumGetInt64(row->tts_values[i])));
+	}
 }
 
 void
@@ -303,12 +327,10 @@ rowedit_put(RowEditor *editor, Bytes key, TupleTableSlot *row, const bool *repla
 	const WideTable *table = editor->table;
 	Draft draft;
 
-	for (int i = 0; editor->has_counters && i < table->natts; i++)
-	{
-		if (table->attrs[i].role == ATTR_COUNTER && !row->tts_isnull[i])
-			admit_increment(editor, key, (AttrNumber) (i + 1), DatumGetInt64(row->tts_values[i]));
-	}
-	rowwriter_lock(editor->writer, key, ROWLOCK_PUT, LockWaitBlock);
+	if (editor->has_counters)
+		lock_for_increments(editor, key, row);
+	else
+		rowwriter_lock(editor->writer, key, ROWLOCK_PUT, LockWaitBlock);
 
 	draft_begin(&draft, editor, key, timestamp_of_row(table, row));
 	if (replaced != NULL)
@@ -526,14 +548,14 @@ rowedit_put_cell(RowEditor *editor, Bytes key, TupleTableSlot *row, AttrNumber a
 	bool counter = table->attrs[attnum - 1].role == ATTR_COUNTER;
 	Draft draft;
 
+	rowwriter_lock(editor->writer, key, counter ? ROWLOCK_EXCLUSIVE : ROWLOCK_PUT, LockWaitBlock);
 	if (counter)
-		admit_increment(editor, key, attnum, value.n);
-	rowwriter_lock(editor->writer, key, ROWLOCK_PUT, LockWaitBlock);
+		hlog_note_counter(table->store, value.n);
 	draft_begin(&draft, editor, key, ts);
 	for (int i = 0; i < table->schema->nkeys; i++)
 		put_key_form(&draft, table->keys[i].attnum, row->tts_values[table->keys[i].attnum - 1]);
 	draft_select(&draft, attnum);
-	draft_add(&draft, qualifier, counter ? EDIT_ADD : EDIT_PUT, value, DEFAULT_TS);
+	draft_add(&draft, qualifier, EDIT_PUT, value, DEFAULT_TS);
 	draft_finish(&draft);
 }
 

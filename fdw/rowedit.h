@@ -42,7 +42,7 @@ extern bool rowedit_move(RowEditor *editor, Bytes from, Bytes to, StoredRow old,
 /* Deletes a row that the caller has locked exclusively. */
 extern void rowedit_delete(RowEditor *editor, Bytes key);
 
-/* Locks the key and puts one cell, or adds to a counter.  "qualifier" is NULL except in a map. */
+/* Locks the key and puts one cell, which sets a counter.  "qualifier" is NULL except in a map. */
 extern void rowedit_put_cell(RowEditor *editor, Bytes key, TupleTableSlot *row, AttrNumber attnum,
 							 const Bytes *qualifier, Value value, int64 ts);
 
