@@ -182,7 +182,8 @@ put_settles_inputs(const PutChecks *checks, const TupleTableSlot *row)
 	/* A Put with a timestamp of its own may win in one cell and lose in another. */
 	if (checks->always || (stamp != InvalidAttrNumber && !row->tts_isnull[stamp - 1]))
 		return false;
-	for (int attnum = bms_next_member(checks->inputs, -1); attnum >= 0; attnum = bms_next_member(checks->inputs, attnum))
+	for (int attnum = bms_next_member(checks->inputs, -1); attnum >= 0;
+		 attnum = bms_next_member(checks->inputs, attnum))
 	{
 		if (row->tts_isnull[attnum - 1] || checks->table->attrs[attnum - 1].role != ATTR_CELL)
 			return false;

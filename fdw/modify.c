@@ -69,7 +69,8 @@ needs_old_row(PlannerInfo *root, Index rti)
 		return true;
 	rel = table_open(planner_rt_fetch(rti, root)->relid, NoLock);
 	constraints = RelationGetDescr(rel)->constr;
-	needed = rel->trigdesc != NULL || rel->rd_rel->relispartition || (constraints != NULL && constraints->num_check > 0);
+	needed =
+		rel->trigdesc != NULL || rel->rd_rel->relispartition || (constraints != NULL && constraints->num_check > 0);
 	for (int i = 0; constraints != NULL && i < RelationGetNumberOfAttributes(rel); i++)
 		needed |= TupleDescAttr(RelationGetDescr(rel), i)->attgenerated != '\0';
 	table_close(rel, NoLock);

@@ -82,11 +82,12 @@ encode_old_key(ModifyState *state, TupleTableSlot *plan_row)
 static void
 refuse_triggered_change(const ModifyState *state)
 {
-	ereport(ERROR,
-			(errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
-			 errmsg("tuple to be %s was already modified by an operation triggered by the current command",
-					state->node->operation == CMD_UPDATE ? "updated" : "deleted"),
-			 errhint("Consider using an AFTER trigger instead of a BEFORE trigger to propagate changes to other rows.")));
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
+		 errmsg("tuple to be %s was already modified by an operation triggered by the current command",
+				state->node->operation == CMD_UPDATE ? "updated" : "deleted"),
+		 errhint("Consider using an AFTER trigger instead of a BEFORE trigger to propagate changes to other rows.")));
 }
 
 /* What the subplan makes of the row as it is now, or NULL. */

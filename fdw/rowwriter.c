@@ -297,7 +297,8 @@ rowwriter_fate(RowWriter *writer, Bytes key)
 		return ROW_WRITTEN_BY_COMMAND;
 	if (nested && differs_from_snapshot(writer, SEES_TRANSACTION, key))
 		return ROW_WRITTEN_BY_LATER_COMMAND;
-	if (rowlock_snapshot_is_current(writer->locks, writer->snapshot) || !differs_from_snapshot(writer, SEES_LATEST, key))
+	if (rowlock_snapshot_is_current(writer->locks, writer->snapshot) ||
+		!differs_from_snapshot(writer, SEES_LATEST, key))
 		return ROW_UNCHANGED;
 	return ROW_WRITTEN_BY_OTHERS;
 }
@@ -391,10 +392,10 @@ void
 rowwriter_check_writable(Relation rel, const WideTable *table)
 {
 	if (widecol_settings.as_of != AS_OF_NEWEST)
-		ereport(ERROR,
-				(errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
-				 errmsg("cannot change or lock rows of \"%s\" while widecol.as_of is set", RelationGetRelationName(rel)),
-				 errhint("Run RESET widecol.as_of first.")));
+		ereport(ERROR, (errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+						errmsg("cannot change or lock rows of \"%s\" while widecol.as_of is set",
+							   RelationGetRelationName(rel)),
+						errhint("Run RESET widecol.as_of first.")));
 	if (!OidIsValid(table->cells_of) && OidIsValid(table->index_of))
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("cannot change or lock rows of index table \"%s\"", RelationGetRelationName(rel)),

@@ -75,7 +75,8 @@ ended_long_ago(uint64 owner, uint64 self)
 static inline bool
 is_self(uint64 owner, uint64 self)
 {
-	return owner == self || (!ended_long_ago(owner, self) && TransactionIdIsCurrentTransactionId((TransactionId) owner));
+	return owner == self ||
+		   (!ended_long_ago(owner, self) && TransactionIdIsCurrentTransactionId((TransactionId) owner));
 }
 
 static OwnerState
@@ -155,8 +156,8 @@ count_survivors(RowLockShared *table, Sweep *sweep)
 	uint32 count = 0;
 
 	for (uint32 i = 0; i < size; i++)
-		count += entries[i].owner != 0 && !sweep_finds_ended(sweep, &entries[i]) &&
-				 !sweep_finds_covered(sweep, &entries[i]);
+		count +=
+			entries[i].owner != 0 && !sweep_finds_ended(sweep, &entries[i]) && !sweep_finds_covered(sweep, &entries[i]);
 	return count;
 }
 

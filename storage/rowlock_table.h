@@ -32,8 +32,8 @@ typedef struct LockRequest
 /* What the table knows of a key, or of all keys. */
 typedef struct LockSurvey
 {
-	bool holds_any; /* this transaction has some lock on it */
-	bool held; /* and one that is strong enough */
+	bool holds_any;		   /* this transaction has some lock on it */
+	bool held;			   /* and one that is strong enough */
 	uint64 holder;		   /* a running transaction with a conflicting lock, or 0 */
 	uint64 waiter;		   /* one that waits for such a lock, or 0 */
 	uint64 newest_writer;  /* of the others that may have written, or 0 */
