@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "storage/lockdefs.h"
 #include "fdw/index.h"
 #include "fdw/rowwriter.h"
 #include "storage/settings.h"

@@ -9,6 +9,8 @@
 #ifndef WIDECOL_ROWWRITER_H
 #define WIDECOL_ROWWRITER_H
 
+#include "storage/lockdefs.h"
+
 #include "fdw/widetable.h"
 #include "storage/rowlock.h"
 #include "storage/scanner.h"
