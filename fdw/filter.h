@@ -6,7 +6,7 @@
 #define WIDECOL_FILTER_H
 
 #include "commands/explain.h"
-#include "fdw/widetable.h"
+#include "fdw/tuple.h"
 #include "nodes/execnodes.h"
 #include "nodes/pathnodes.h"
 #include "storage/scanner.h"

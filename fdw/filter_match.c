@@ -28,11 +28,11 @@
 
 #define NUMERIC_SCALES (1 << NUMERIC_SCALE_BITS)
 
-typedef struct Item
+typedef struct Comparand
 {
 	Datum datum;
 	Bytes bytes; /* for MATCH_BYTES */
-} Item;
+} Comparand;
 
 typedef struct Range
 {
@@ -63,7 +63,7 @@ struct Matcher
 
 	/* What matcher_bind() sets, and its memory. */
 	MemoryContext context;
-	Item *items;
+	Comparand *items;
 	int nitems;
 	bool passes_null;
 	bool passes_no_value;
@@ -98,7 +98,7 @@ matcher_create(const WideTable *table, List *step, MemoryContext scratch)
 }
 
 static int
-compare_items(const Matcher *matcher, FmgrInfo *function, const Item *a, const Item *b)
+compare_items(const Matcher *matcher, FmgrInfo *function, const Comparand *a, const Comparand *b)
 {
 	if (matcher->method == MATCH_BYTES)
 		return bytes_compare(a->bytes, b->bytes);
@@ -123,7 +123,7 @@ compare_for_sort(const void *a, const void *b, void *arg)
 static void
 add_item(Matcher *matcher, Datum datum)
 {
-	Item *item = &matcher->items[matcher->nitems++];
+	Comparand *item = &matcher->items[matcher->nitems++];
 
 	item->datum = datum;
 	if (matcher->method == MATCH_BYTES && matcher->operand.kind == CODEC_UUID)
@@ -148,7 +148,7 @@ bind_array(Matcher *matcher, ArrayType *array)
 
 	get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &alignment);
 	deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, alignment, &elements, &nulls, &count);
-	matcher->items = MemoryContextAllocHuge(CurrentMemoryContext, (size_t) count * sizeof(Item));
+	matcher->items = MemoryContextAllocHuge(CurrentMemoryContext, (size_t) count * sizeof(Comparand));
 	for (int i = 0; i < count; i++)
 		if (!nulls[i])
 			add_item(matcher, elements[i]);
@@ -161,7 +161,7 @@ bind_array(Matcher *matcher, ArrayType *array)
 		SortOrder order = {.matcher = matcher};
 
 		fmgr_info(matcher->sort_function, &order.function);
-		qsort_arg(matcher->items, matcher->nitems, sizeof(Item), compare_for_sort, &order);
+		qsort_arg(matcher->items, matcher->nitems, sizeof(Comparand), compare_for_sort, &order);
 	}
 }
 
@@ -177,15 +177,15 @@ matcher_bind(Matcher *matcher, Datum value, bool isnull)
 		bind_array(matcher, DatumGetArrayTypeP(value));
 	else if (!isnull)
 	{
-		matcher->items = palloc(sizeof(Item));
+		matcher->items = palloc(sizeof(Comparand));
 		add_item(matcher, value);
 	}
-	matcher->by_ranges =
-		matcher->method == MATCH_INTEGERS || (matcher->method == MATCH_BISECTED && matcher->nitems <= MAX_BISECTED_ITEMS);
+	matcher->by_ranges = matcher->method == MATCH_INTEGERS ||
+						 (matcher->method == MATCH_BISECTED && matcher->nitems <= MAX_BISECTED_ITEMS);
 }
 
 static bool
-equals_item(Matcher *matcher, const Item *probe)
+equals_item(Matcher *matcher, const Comparand *probe)
 {
 	int low = 0;
 	int high = matcher->nitems;
@@ -206,7 +206,7 @@ equals_item(Matcher *matcher, const Item *probe)
 }
 
 static bool
-matches_item(Matcher *matcher, const Item *probe)
+matches_item(Matcher *matcher, const Comparand *probe)
 {
 	FmgrInfo *function = &matcher->function;
 
@@ -233,9 +233,9 @@ matches_item(Matcher *matcher, const Item *probe)
 
 /* How the operand that is stored as "n" with that tag lies to the item. */
 static int
-compare_stored(Matcher *matcher, int64 n, int tag, const Item *item)
+compare_stored(Matcher *matcher, int64 n, int tag, const Comparand *item)
 {
-	Item probe;
+	Comparand probe;
 
 	if (matcher->operand.kind == CODEC_INT64)
 		probe.datum = Int64GetDatum(n);
@@ -246,7 +246,7 @@ compare_stored(Matcher *matcher, int64 n, int tag, const Item *item)
 
 /* The first integer of the range that compares at least as "order" does, or else the range's last. */
 static int64
-bisect(Matcher *matcher, Range range, int tag, const Item *item, int order)
+bisect(Matcher *matcher, Range range, int tag, const Comparand *item, int order)
 {
 	while (range.low < range.high)
 	{
@@ -291,7 +291,7 @@ integer_of_item(const Matcher *matcher, Datum datum)
 
 /* The stored integers that equal the item.  If there are none, it ends just before it starts. */
 static Range
-equal_range(Matcher *matcher, const Item *item, int tag)
+equal_range(Matcher *matcher, const Comparand *item, int tag)
 {
 	CodecKind kind = matcher->operand.kind;
 	Range domain = stored_domain(kind);
@@ -399,7 +399,7 @@ static bool
 value_passes(Matcher *matcher, Scanner *scanner, Value value)
 {
 	MemoryContext caller;
-	Item probe;
+	Comparand probe;
 	bool matches;
 
 	if (matcher->passes_no_value || matcher->method == MATCH_NOTHING)
@@ -426,7 +426,7 @@ row_passes(Matcher *matcher, Scanner *scanner, int row)
 {
 	MemoryContext caller;
 	Value value;
-	Item probe;
+	Comparand probe;
 	bool isnull;
 	bool passes;
 
@@ -435,8 +435,8 @@ row_passes(Matcher *matcher, Scanner *scanner, int row)
 																		  : matcher->passes_null;
 	caller = MemoryContextSwitchTo(matcher->scratch);
 	probe.datum = operand_read(&matcher->operand, scanner, row, &isnull);
-	passes = isnull ? matcher->passes_null
-					: !matcher->passes_no_value && matches_item(matcher, &probe) != matcher->inverted;
+	passes =
+		isnull ? matcher->passes_null : !matcher->passes_no_value && matches_item(matcher, &probe) != matcher->inverted;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(matcher->scratch);
 	return passes;
@@ -529,13 +529,13 @@ matcher_judge(Matcher *matcher, Scanner *scanner, const Batch *batch)
  * not trust its entry, and "nulls" is a constant NULL in the copy that is made
  * for vectors without any.
  */
-#define KEEP_ROWS(passes) \
-	for (int i = 0; i < nrows; i++) \
-	{ \
-		int row = rows[i]; \
-\
-		rows[kept] = (uint16) row; \
-		kept += nulls != NULL && nulls[row] ? passes_null : (passes); \
+#define KEEP_ROWS(passes)                                                                                              \
+	for (int i = 0; i < nrows; i++)                                                                                    \
+	{                                                                                                                  \
+		int row = rows[i];                                                                                             \
+                                                                                                                       \
+		rows[kept] = (uint16) row;                                                                                     \
+		kept += nulls != NULL && nulls[row] ? passes_null : (passes);                                                  \
 	}
 
 /* One range, or all but one, is a single interval on the circle of 64-bit numbers. */

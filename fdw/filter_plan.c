@@ -133,10 +133,10 @@ plan_null_test(Planner *planner, Expr *arg, bool passes_null)
 static bool
 is_pattern_function(Oid function)
 {
-	static const Oid functions[] = {F_TEXTLIKE,		F_TEXTNLIKE,	 F_TEXTICLIKE,	  F_TEXTICNLIKE, F_TEXTREGEXEQ,
-									F_TEXTREGEXNE,	F_TEXTICREGEXEQ, F_TEXTICREGEXNE, F_STARTS_WITH, F_BPCHARLIKE,
-									F_BPCHARNLIKE,	F_BYTEALIKE,	 F_BYTEANLIKE,	  F_NETWORK_SUB, F_NETWORK_SUBEQ,
-									F_NETWORK_SUP,	F_NETWORK_SUPEQ};
+	static const Oid functions[] = {F_TEXTLIKE,	   F_TEXTNLIKE,		F_TEXTICLIKE,	 F_TEXTICNLIKE, F_TEXTREGEXEQ,
+									F_TEXTREGEXNE, F_TEXTICREGEXEQ, F_TEXTICREGEXNE, F_STARTS_WITH, F_BPCHARLIKE,
+									F_BPCHARNLIKE, F_BYTEALIKE,		F_BYTEANLIKE,	 F_NETWORK_SUB, F_NETWORK_SUBEQ,
+									F_NETWORK_SUP, F_NETWORK_SUPEQ};
 
 	for (size_t i = 0; i < lengthof(functions); i++)
 		if (functions[i] == function)
@@ -235,7 +235,8 @@ plan_comparison(Planner *planner, const Comparison *comparison, bool wanted)
 	/* ALL is true, and ANY is false, where no item gives the other result. */
 	bool inverted = comparison->is_array && comparison->for_all == wanted;
 	bool outcome = wanted != inverted;
-	int fields[STEP_FIELDS] = {[FIELD_IS_ARRAY] = comparison->is_array, [FIELD_INVERTED] = inverted,
+	int fields[STEP_FIELDS] = {[FIELD_IS_ARRAY] = comparison->is_array,
+							   [FIELD_INVERTED] = inverted,
 							   [FIELD_COLLATION] = (int) comparison->collation};
 	AttrNumber attnum;
 	Const *qualifier;

@@ -151,7 +151,7 @@ write_runs(VectorEncoder *encoder, int64 *items, int count, int width)
 static void
 clear_dictionary(VectorEncoder *encoder, int entries)
 {
-	encoder->bucket_bits = packed_width(entries - 1) + 2;
+	encoder->bucket_bits = pg_ceil_log2_32(entries) + 2;
 	memset(encoder->buckets, 0, sizeof(uint16) << encoder->bucket_bits);
 }
 
