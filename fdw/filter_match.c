@@ -235,7 +235,7 @@ matches_item(Matcher *matcher, const Comparand *probe)
 static int
 compare_stored(Matcher *matcher, int64 n, int tag, const Comparand *item)
 {
-	Comparand probe;
+	Comparand probe = {0};
 
 	if (matcher->operand.kind == CODEC_INT64)
 		probe.datum = Int64GetDatum(n);
@@ -399,7 +399,7 @@ static bool
 value_passes(Matcher *matcher, Scanner *scanner, Value value)
 {
 	MemoryContext caller;
-	Comparand probe;
+	Comparand probe = {0};
 	bool matches;
 
 	if (matcher->passes_no_value || matcher->method == MATCH_NOTHING)
@@ -426,7 +426,7 @@ row_passes(Matcher *matcher, Scanner *scanner, int row)
 {
 	MemoryContext caller;
 	Value value;
-	Comparand probe;
+	Comparand probe = {0};
 	bool isnull;
 	bool passes;
 
