@@ -152,26 +152,31 @@ add_generated(PutChecks *checks, TupleDesc desc)
 }
 
 PutChecks *
+constraints_plan_rows(ResultRelInfo *target, const WideTable *table)
+{
+	TupleDesc desc = RelationGetDescr(target->ri_RelationDesc);
+	PutChecks *checks = palloc0(sizeof(PutChecks));
+
+	checks->target = target;
+	checks->table = table;
+	if (desc->constr != NULL)
+		add_generated(checks, desc);
+	return checks;
+}
+
+PutChecks *
 constraints_plan_puts(ResultRelInfo *target, const WideTable *table)
 {
 	Relation rel = target->ri_RelationDesc;
 	const TupleConstr *constraints = RelationGetDescr(rel)->constr;
-	PutChecks checks = {.target = target, .table = table, .always = target->ri_WithCheckOptions != NIL};
-	PutChecks *result;
+	PutChecks *checks = constraints_plan_rows(target, table);
 
-	if (constraints != NULL)
-	{
-		for (int i = 0; i < constraints->num_check; i++)
-			add_condition(&checks, stringToNode(constraints->check[i].ccbin));
-		add_generated(&checks, RelationGetDescr(rel));
-	}
+	checks->always = target->ri_WithCheckOptions != NIL;
+	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
+		add_condition(checks, stringToNode(constraints->check[i].ccbin));
 	if (rel->rd_rel->relispartition)
-		add_condition(&checks, (Node *) RelationGetPartitionQual(rel));
-	if (!checks.always && bms_is_empty(checks.inputs))
-		return NULL;
-	result = palloc(sizeof(PutChecks));
-	*result = checks;
-	return result;
+		add_condition(checks, (Node *) RelationGetPartitionQual(rel));
+	return checks->always || !bms_is_empty(checks->inputs) ? checks : NULL;
 }
 
 static bool
@@ -205,7 +210,7 @@ make_slots(PutChecks *checks, EState *estate)
 
 /* The errors of these checks would print the whole row, with cells that the user did not write and may not read. */
 static void
-check_unseen_row(PutChecks *checks, TupleTableSlot *row, EState *estate)
+check_unseen_row(PutChecks *checks, TupleTableSlot *row, EState *estate, const char *detail)
 {
 	MemoryContext caller = CurrentMemoryContext;
 
@@ -221,7 +226,7 @@ check_unseen_row(PutChecks *checks, TupleTableSlot *row, EState *estate)
 		MemoryContextSwitchTo(caller);
 		error = CopyErrorData();
 		FlushErrorState();
-		error->detail = pstrdup("The key already has a row, and an INSERT merges with it.");
+		error->detail = pstrdup(detail);
 		ReThrowError(error);
 	}
 	PG_END_TRY();
@@ -230,6 +235,7 @@ check_unseen_row(PutChecks *checks, TupleTableSlot *row, EState *estate)
 const bool *
 constraints_check_put(PutChecks *checks, RowEditor *editor, EState *estate, Bytes key, TupleTableSlot **row)
 {
+	static const char merges[] = "The key already has a row, and an INSERT merges with it.";
 	StoredRow old;
 
 	if (put_settles_inputs(checks, *row))
@@ -247,11 +253,11 @@ constraints_check_put(PutChecks *checks, RowEditor *editor, EState *estate, Byte
 	if (checks->always)
 	{
 		tuple_read_row(checks->table, old.scanner, old.row, checks->put);
-		check_unseen_row(checks, checks->put, estate);
+		check_unseen_row(checks, checks->put, estate, merges);
 	}
 	if (checks->generated != NULL)
 		ExecComputeStoredGenerated(checks->target, estate, checks->merged, CMD_INSERT);
-	check_unseen_row(checks, checks->merged, estate);
+	check_unseen_row(checks, checks->merged, estate, merges);
 	if (checks->generated == NULL)
 		return NULL;
 
@@ -265,6 +271,36 @@ constraints_check_put(PutChecks *checks, RowEditor *editor, EState *estate, Byte
 	}
 	*row = checks->put;
 	return checks->generated;
+}
+
+void
+constraints_settle_row(PutChecks *checks, RowEditor *editor, EState *estate, Bytes key)
+{
+	const WideTable *table = checks->table;
+	bool *stale = palloc0(table->natts * sizeof(bool));
+	bool any_stale = false;
+	StoredRow now;
+
+	rowwriter_lock(editor->writer, key, ROWLOCK_EXCLUSIVE, LockWaitBlock);
+	now = rowwriter_read(editor->writer, key);
+	if (now.scanner == NULL)
+		return;
+	if (checks->merged == NULL)
+		make_slots(checks, estate);
+	tuple_read_row(table, now.scanner, now.row, checks->put);
+	ExecMaterializeSlot(checks->put);
+	modify_alias_row(checks->merged, checks->put);
+	if (checks->generated != NULL)
+		ExecComputeStoredGenerated(checks->target, estate, checks->merged, CMD_INSERT);
+	check_unseen_row(checks, checks->merged, estate, "The statement has written cells of such a row.");
+
+	for (int i = 0; checks->generated != NULL && i < table->natts; i++)
+	{
+		stale[i] = checks->generated[i] && modify_column_differs(checks->put, checks->merged, i);
+		any_stale |= stale[i];
+	}
+	if (any_stale)
+		rowedit_update(editor, key, now, checks->merged, stale);
 }
 
 /* As for an index: only for a user who could read those columns. */

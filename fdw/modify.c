@@ -8,6 +8,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "executor/executor.h"
+#include "fdw/cells.h"
 #include "fdw/index.h"
 #include "fdw/modify.h"
 #include "fdw/modify_state.h"
@@ -16,10 +17,12 @@
 #include "mb/pg_wchar.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/appendinfo.h"
+#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "storage/hlog.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
@@ -44,6 +47,15 @@ add_update_targets(PlannerInfo *root, Index rti, RangeTblEntry *rte, Relation re
 {
 	const WideTable *table = widetable_get(rel);
 
+	if (OidIsValid(table->cells_of))
+	{
+		if (root->parse->commandType != CMD_DELETE)
+			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+							errmsg("cannot update cells_of table \"%s\"", RelationGetRelationName(rel)),
+							errhint("INSERT with the same ts replaces a version.")));
+		add_row_identity_var(root, makeVar((int) rti, InvalidAttrNumber, RECORDOID, -1, InvalidOid, 0), rti, "wholerow");
+		return;
+	}
 	for (int i = 0; i < table->schema->nkeys; i++)
 	{
 		AttrNumber attnum = table->keys[i].attnum;
@@ -83,14 +95,18 @@ modify_needs_old_row(PlannerInfo *root, RelOptInfo *rel)
 	return needs_old_row(root, rel->relid);
 }
 
+/* The plan notes whether the statement can do with less: with part of the old row, or with deletes that wait. */
 static List *
 plan_modify(PlannerInfo *root, ModifyTable *plan, Index rti, int subplan_index)
 {
-	return list_make1(makeBoolean(!needs_old_row(root, rti)));
+	bool deletes_alone = plan->operation == CMD_DELETE && root->parent_root == NULL && root->parse->cteList == NIL &&
+						 !contain_volatile_functions((Node *) root->parse);
+
+	return list_make2(makeBoolean(!needs_old_row(root, rti)), makeBoolean(deletes_alone));
 }
 
-static bool
-skips_duplicates(const ModifyTableState *node)
+bool
+modify_skips_duplicates(const ModifyTableState *node)
 {
 	const ModifyTable *plan = (const ModifyTable *) node->ps.plan;
 
@@ -98,7 +114,7 @@ skips_duplicates(const ModifyTableState *node)
 }
 
 static ModifyState *
-begin_writes(ModifyTableState *node, ResultRelInfo *target)
+begin_writes(ModifyTableState *node, ResultRelInfo *target, bool alone)
 {
 	EState *estate = node->ps.state;
 	ModifyState *state = palloc0(sizeof(ModifyState));
@@ -111,8 +127,13 @@ begin_writes(ModifyTableState *node, ResultRelInfo *target)
 	state->target = target;
 	target->ri_FdwState = state;
 	rowwriter_check_writable(target->ri_RelationDesc, state->table);
-	rowedit_begin(&state->editor, state->table, cid, estate->es_snapshot);
-	initStringInfo(&state->key);
+	if (OidIsValid(state->table->cells_of))
+		state->cells = cells_writer_begin(node, target, cid, alone);
+	else
+	{
+		rowedit_begin(&state->editor, state->table, cid, estate->es_snapshot);
+		initStringInfo(&state->key);
+	}
 	return state;
 }
 
@@ -121,12 +142,12 @@ static void
 begin_insert(ModifyTableState *node, ResultRelInfo *target)
 {
 	MemoryContext caller = MemoryContextSwitchTo(node->ps.state->es_query_cxt);
-	ModifyState *state = target->ri_FdwState != NULL ? target->ri_FdwState : begin_writes(node, target);
+	ModifyState *state = target->ri_FdwState != NULL ? target->ri_FdwState : begin_writes(node, target, false);
 
 	state->expects_first_line = node->ps.plan == NULL;
-	state->skip_duplicates = skips_duplicates(node);
+	state->skip_duplicates = modify_skips_duplicates(node);
 	state->refuse_duplicates = state->table->duplicate_is_error || node->operation != CMD_INSERT;
-	if (!state->skip_duplicates && !state->refuse_duplicates)
+	if (!state->skip_duplicates && !state->refuse_duplicates && state->cells == NULL)
 		state->put_checks = constraints_plan_puts(target, state->table);
 	MemoryContextSwitchTo(caller);
 }
@@ -171,7 +192,10 @@ begin_modify(ModifyTableState *node, ResultRelInfo *target, List *fdw_private, i
 		begin_insert(node, target);
 		return;
 	}
-	state = begin_writes(node, target);
+	state = begin_writes(node, target,
+						 boolVal(lsecond(fdw_private)) && target->ri_TrigDesc == NULL && target == node->rootResultRelInfo);
+	if (state->cells != NULL)
+		return;
 	state->partial_old_row = boolVal(linitial(fdw_private));
 	find_key_junk(state);
 	if (node->operation == CMD_UPDATE)
@@ -184,8 +208,13 @@ end_writes(EState *estate, ResultRelInfo *target)
 {
 	ModifyState *state = target->ri_FdwState;
 
-	if (state != NULL)
+	if (state == NULL)
+		return;
+	if (state->cells != NULL)
+		cells_writer_end(state->cells);
+	else
 		rowwriter_end(state->editor.writer);
+	target->ri_FdwState = NULL;
 }
 
 void
@@ -215,9 +244,8 @@ own_slot(ModifyState *state)
 	return state->own_slot;
 }
 
-/* Whether anything looks at the row that a callback returns. */
-static bool
-row_is_shown(const ResultRelInfo *target)
+bool
+modify_shows_row(const ResultRelInfo *target)
 {
 	return target->ri_projectReturning != NULL || target->ri_TrigDesc != NULL || target->ri_WithCheckOptions != NIL;
 }
@@ -255,15 +283,17 @@ claim_key(ModifyState *state, TupleTableSlot *row)
 
 /* COPY passes a byte order mark on as part of the first field, where it would hide in a rowkey. */
 static void
-refuse_byte_order_mark(const WideTable *table, const TupleTableSlot *row)
+refuse_byte_order_mark(const ModifyState *state, const TupleTableSlot *row)
 {
 	static const char mark[] = "\xEF\xBB\xBF";
 
-	for (int i = 0; i < table->natts && GetDatabaseEncoding() == PG_UTF8; i++)
+	for (int i = 0; i < row->tts_tupleDescriptor->natts && GetDatabaseEncoding() == PG_UTF8; i++)
 	{
-		const WideAttr *attr = &table->attrs[i];
+		bool may_lead = i == 0 || (state->cells == NULL && state->table->attrs[i].role == ATTR_KEY);
+		Oid type = may_lead && !row->tts_isnull[i] ? getBaseType(TupleDescAttr(row->tts_tupleDescriptor, i)->atttypid)
+												   : InvalidOid;
 
-		if ((i == 0 || attr->role == ATTR_KEY) && !row->tts_isnull[i] && attr->codec.kind == CODEC_TEXT &&
+		if ((type == TEXTOID || type == VARCHAROID) &&
 			strncmp(TextDatumGetCString(row->tts_values[i]), mark, strlen(mark)) == 0)
 			ereport(ERROR, (errcode(ERRCODE_BAD_COPY_FILE_FORMAT), errmsg("the file starts with a byte order mark"),
 							errhint("Save the file without one, or give it a header line and use the HEADER option.")));
@@ -276,11 +306,6 @@ insert_row(ModifyState *state, EState *estate, TupleTableSlot *row)
 	const WideTable *table = state->table;
 	const bool *replaced = NULL;
 
-	slot_getallattrs(row);
-	if (unlikely(state->expects_first_line))
-		refuse_byte_order_mark(table, row);
-	state->expects_first_line = false;
-	constraints_check(state->target, row, estate, state->node->operation);
 	tuple_encode_key(table, row->tts_values, row->tts_isnull, &state->key);
 	if ((state->skip_duplicates || state->refuse_duplicates) && !claim_key(state, row))
 		return NULL;
@@ -289,7 +314,7 @@ insert_row(ModifyState *state, EState *estate, TupleTableSlot *row)
 
 	/* A write is stamped when it is spilled, which is too late to show the time. */
 	if (table->timestamp_attr != InvalidAttrNumber && row->tts_isnull[table->timestamp_attr - 1] &&
-		row_is_shown(state->target))
+		modify_shows_row(state->target))
 	{
 		rowwriter_lock(state->editor.writer, modify_key(state), ROWLOCK_PUT, LockWaitBlock);
 		row = with_timestamp(state, row, hlog_next_stamp(table->store));
@@ -301,9 +326,15 @@ insert_row(ModifyState *state, EState *estate, TupleTableSlot *row)
 static TupleTableSlot *
 exec_insert(EState *estate, ResultRelInfo *target, TupleTableSlot *row, TupleTableSlot *plan_row)
 {
+	ModifyState *state = target->ri_FdwState;
 	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
 
-	row = insert_row(target->ri_FdwState, estate, row);
+	slot_getallattrs(row);
+	if (unlikely(state->expects_first_line))
+		refuse_byte_order_mark(state, row);
+	state->expects_first_line = false;
+	constraints_check(target, row, estate, state->node->operation);
+	row = state->cells != NULL ? cells_insert(state->cells, row) : insert_row(state, estate, row);
 	MemoryContextSwitchTo(caller);
 	return row;
 }
@@ -319,8 +350,8 @@ locked_row(ModifyState *state)
 	return found;
 }
 
-static bool
-column_differs(TupleTableSlot *a, TupleTableSlot *b, int i)
+bool
+modify_column_differs(const TupleTableSlot *a, const TupleTableSlot *b, int i)
 {
 	Form_pg_attribute attr = TupleDescAttr(a->tts_tupleDescriptor, i);
 
@@ -343,7 +374,7 @@ find_changed(ModifyState *state, TupleTableSlot *row)
 		return;
 	slot_getallattrs(old);
 	for (int i = 0; i < state->table->natts; i++)
-		state->changed[i] = state->changed[i] || column_differs(old, row, i);
+		state->changed[i] = state->changed[i] || modify_column_differs(old, row, i);
 }
 
 /* Whether the row gets another key, which is then in state->new_key. */
@@ -372,7 +403,7 @@ update_row(ModifyState *state, TupleTableSlot *row)
 	slot_getallattrs(row);
 	constraints_check_update(state, row, old);
 	find_changed(state, row);
-	if (stamp >= 0 && row_is_shown(state->target))
+	if (stamp >= 0 && modify_shows_row(state->target))
 	{
 		if (!state->changed[stamp] || row->tts_isnull[stamp])
 			row = with_timestamp(state, row, hlog_next_stamp(state->table->store));
@@ -404,7 +435,9 @@ exec_delete(EState *estate, ResultRelInfo *target, TupleTableSlot *row, TupleTab
 	ModifyState *state = target->ri_FdwState;
 	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
 
-	if (!recheck_after_triggers(state))
+	if (state->cells != NULL)
+		row = cells_delete(state->cells, row, plan_row);
+	else if (!recheck_after_triggers(state))
 		row = NULL;
 	else
 	{
@@ -445,9 +478,11 @@ exec_truncate(List *rels, DropBehavior behavior, bool restart_seqs)
 ModifyState *
 modify_state_of(const ResultRelInfo *target)
 {
+	ModifyState *state = target->ri_FdwState;
+
 	if (target->ri_FdwRoutine == NULL || target->ri_FdwRoutine->BeginForeignModify != begin_modify)
 		return NULL;
-	return target->ri_FdwState;
+	return state != NULL && state->cells == NULL ? state : NULL;
 }
 
 void

@@ -36,7 +36,7 @@ typedef struct ModifyState
 	struct CellsWriter *cells;
 } ModifyState;
 
-/* NULL unless the relation is a widecol table that has begun its writes. */
+/* NULL unless the relation is a widecol table, and no cells_of table, that has begun its writes. */
 extern ModifyState *modify_state_of(const ResultRelInfo *target);
 
 static inline Bytes
@@ -71,9 +71,24 @@ extern struct PutChecks *constraints_plan_puts(ResultRelInfo *target, const Wide
 extern const bool *constraints_check_put(struct PutChecks *checks, RowEditor *editor, EState *estate, Bytes key,
 										 TupleTableSlot **row);
 
+/* For writes that pass the table's own ModifyTable by. */
+extern struct PutChecks *constraints_plan_rows(ResultRelInfo *target, const WideTable *table);
+
+/* Brings the generated columns of a row up to date, if it is still there, and checks it. */
+extern void constraints_settle_row(struct PutChecks *checks, RowEditor *editor, EState *estate, Bytes key);
+
 /* Raises unique_violation for the row's key. */
 extern void constraints_refuse_duplicate(ModifyState *state, TupleTableSlot *row, const char *hint)
 	__attribute__((noreturn));
+
+/* Whether the statement has ON CONFLICT DO NOTHING. */
+extern bool modify_skips_duplicates(const ModifyTableState *node);
+
+/* Whether anything looks at the row that a callback returns. */
+extern bool modify_shows_row(const ResultRelInfo *target);
+
+/* Whether two rows differ in the bytes of the column attnum = i + 1. */
+extern bool modify_column_differs(const TupleTableSlot *a, const TupleTableSlot *b, int i);
 
 /* Makes "copy", a virtual slot, refer to the values of "row". */
 extern void modify_alias_row(TupleTableSlot *copy, TupleTableSlot *row);

@@ -472,13 +472,13 @@ rowedit_update(RowEditor *editor, Bytes key, StoredRow old, TupleTableSlot *row,
 	draft_finish(&draft);
 }
 
-/* Oldest first.  DEFAULT_TS is no version's timestamp, so "except" then leaves out none. */
+/* Oldest first. */
 static void
-put_versions(Draft *draft, const Bytes *qualifier, const VersionList *versions, int64 except)
+put_versions(Draft *draft, const Bytes *qualifier, const VersionList *versions)
 {
 	for (int i = versions->count - 1; i >= 0; i--)
 	{
-		if (versions->items[i].ts != except)
+		if (versions->items[i].deleted_at == NOT_DELETED)
 			draft_add(draft, qualifier, EDIT_PUT, versions->items[i].value, versions->items[i].ts);
 	}
 }
@@ -492,14 +492,14 @@ copy_column(Draft *draft, AttrNumber attnum)
 	if (role == ATTR_CELL || role == ATTR_COUNTER)
 	{
 		draft_select(draft, attnum);
-		put_versions(draft, NULL, scanner_versions(scanner, draft->slot, draft->old.row), DEFAULT_TS);
+		put_versions(draft, NULL, scanner_versions(scanner, draft->slot, draft->old.row));
 	}
 	else if (role == ATTR_MAP)
 	{
 		draft_select(draft, attnum);
 		scanner_map_seek(scanner, draft->slot, draft->old.row, bytes_of("", 0));
 		for (next_old_cell(draft); draft->more_old; next_old_cell(draft))
-			put_versions(draft, &draft->old_qualifier, scanner_map_versions(scanner), DEFAULT_TS);
+			put_versions(draft, &draft->old_qualifier, scanner_map_versions(scanner));
 	}
 }
 
@@ -511,7 +511,7 @@ rowedit_move(RowEditor *editor, Bytes from, Bytes to, StoredRow old, TupleTableS
 
 	begin_update(&draft, editor, to, old, row, changed);
 	draft.id = MARKER_COLUMN_ID;
-	put_versions(&draft, NULL, scanner_versions(old.scanner, schema_marker_slot(table->schema), old.row), DEFAULT_TS);
+	put_versions(&draft, NULL, scanner_versions(old.scanner, schema_marker_slot(table->schema), old.row));
 	for (int i = 0; i < table->natts; i++)
 	{
 		copy_column(&draft, (AttrNumber) (i + 1));
@@ -560,14 +560,14 @@ rowedit_put_cell(RowEditor *editor, Bytes key, TupleTableSlot *row, AttrNumber a
 }
 
 void
-rowedit_delete_version(RowEditor *editor, Bytes key, AttrNumber attnum, const Bytes *qualifier,
-					   const VersionList *versions, int64 ts)
+rowedit_delete_versions(RowEditor *editor, Bytes key, AttrNumber attnum, const Bytes *qualifier,
+					   const VersionList *versions)
 {
 	Draft draft;
 
 	draft_begin(&draft, editor, key, DEFAULT_TS);
 	draft_select(&draft, attnum);
 	draft_add(&draft, qualifier, EDIT_DELETE, value_of_int(0), DEFAULT_TS);
-	put_versions(&draft, qualifier, versions, ts);
+	put_versions(&draft, qualifier, versions);
 	draft_finish(&draft);
 }
