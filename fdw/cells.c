@@ -28,12 +28,12 @@ refuse_columns(Relation cells, Relation beneath, const WideTable *table, const c
 		appendStringInfo(&wanted, "%s %s, ", quote_identifier(NameStr(key->attname)),
 						 format_type_with_typemod(key->atttypid, key->atttypmod));
 	}
-	ereport(ERROR, (errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-					errmsg("columns of \"%s\" do not suit the cells of \"%s\"", RelationGetRelationName(cells),
-						   RelationGetRelationName(beneath)),
-					errdetail_internal("%s", detail),
-					errhint("Its columns must be (%sfamily text, qualifier text, ts timestamptz, value text).",
-							wanted.data)));
+	ereport(ERROR,
+			(errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+			 errmsg("columns of \"%s\" do not suit the cells of \"%s\"", RelationGetRelationName(cells),
+					RelationGetRelationName(beneath)),
+			 errdetail_internal("%s", detail),
+			 errhint("Its columns must be (%sfamily text, qualifier text, ts timestamptz, value text).", wanted.data)));
 }
 
 /* Takes the column of that name out of "free", or returns InvalidAttrNumber. */
@@ -54,9 +54,9 @@ check_column(Relation cells, Relation beneath, const WideTable *table, AttrNumbe
 	if (attnum == InvalidAttrNumber)
 		refuse_columns(cells, beneath, table, psprintf("It has no column \"%s\".", name));
 	if (getBaseType(attnumTypeId(cells, attnum)) != getBaseType(type))
-		refuse_columns(cells, beneath, table,
-					   psprintf("Column \"%s\" is not of type %s.", NameStr(*attnumAttName(cells, attnum)),
-								format_type_be(type)));
+		refuse_columns(
+			cells, beneath, table,
+			psprintf("Column \"%s\" is not of type %s.", NameStr(*attnumAttName(cells, attnum)), format_type_be(type)));
 }
 
 static void
@@ -88,9 +88,9 @@ match_columns(Relation cells, Relation beneath, CellsLayout *layout)
 		check_column(cells, beneath, table, layout->fields[i], field_names[i], field_types[i]);
 	}
 	if (!bms_is_empty(free))
-		refuse_columns(cells, beneath, table,
-					   psprintf("Column \"%s\" is one too many.",
-								NameStr(*attnumAttName(cells, bms_next_member(free, -1)))));
+		refuse_columns(
+			cells, beneath, table,
+			psprintf("Column \"%s\" is one too many.", NameStr(*attnumAttName(cells, bms_next_member(free, -1)))));
 }
 
 static int

@@ -190,7 +190,8 @@ qualifiers_are_sorted(const CellsLayout *layout)
 	{
 		const WideAttr *attr = &layout->table->attrs[layout->columns[i] - 1];
 
-		if (attr->role == ATTR_MAP && strcmp(attr->family, layout->table->attrs[layout->columns[i - 1] - 1].family) == 0)
+		if (attr->role == ATTR_MAP &&
+			strcmp(attr->family, layout->table->attrs[layout->columns[i - 1] - 1].family) == 0)
 			return false;
 	}
 	return true;
@@ -233,13 +234,14 @@ add_cells_path(PlannerInfo *root, RelOptInfo *rel, Relids required_outer)
 	access_choose_keys(&keys, &estimate, root, rel, &cells->columns, clauses);
 	examined = estimate.rows * cells->cells_per_row;
 	pathkeys = useful_pathkeys(root, rel, keys.fixed);
-	add_path(rel, (Path *) scan_create_path(
-					  root, rel, clamp_row_est(examined * clauselist_selectivity(root, keys.rest, (int) rel->relid,
-																				  JOIN_INNER, NULL)),
-					  estimate.startup_cost, estimate.startup_cost + estimate.run_cost + examined * cpu_tuple_cost,
-					  pathkeys, required_outer,
-					  list_make2(makeInteger(SCAN_CELLS),
-								 makeInteger(pathkeys != NIL ? KEY_ORDER_FORWARD : KEY_ORDER_ANY))));
+	add_path(
+		rel,
+		(Path *) scan_create_path(
+			root, rel,
+			clamp_row_est(examined * clauselist_selectivity(root, keys.rest, (int) rel->relid, JOIN_INNER, NULL)),
+			estimate.startup_cost, estimate.startup_cost + estimate.run_cost + examined * cpu_tuple_cost, pathkeys,
+			required_outer,
+			list_make2(makeInteger(SCAN_CELLS), makeInteger(pathkeys != NIL ? KEY_ORDER_FORWARD : KEY_ORDER_ANY))));
 }
 
 static void

@@ -279,7 +279,8 @@ next_in_map(CellsScan *scan, int slot, Bytes *qualifier)
 	}
 	return bounds->points == NULL && scanner_map_next(scan->scanner, qualifier, &value) &&
 		   (bounds->high.data == NULL || bytes_compare(*qualifier, bounds->high) <= 0) &&
-		   qualifier->len >= bounds->prefix.len && memcmp(qualifier->data, bounds->prefix.data, bounds->prefix.len) == 0;
+		   qualifier->len >= bounds->prefix.len &&
+		   memcmp(qualifier->data, bounds->prefix.data, bounds->prefix.len) == 0;
 }
 
 static bool

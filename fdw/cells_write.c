@@ -193,11 +193,11 @@ text_field(const CellsWriter *writer, const TupleTableSlot *row, CellsField fiel
 	Relation cells = writer->target->ri_RelationDesc;
 
 	if (row->tts_isnull[i])
-		ereport(ERROR, (errcode(ERRCODE_NOT_NULL_VIOLATION),
-						errmsg("null value in column \"%s\" of relation \"%s\"",
-							   NameStr(TupleDescAttr(RelationGetDescr(cells), i)->attname),
-							   RelationGetRelationName(cells)),
-						errhint("A cell has a family, a qualifier and a value. To remove one, use DELETE.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_NOT_NULL_VIOLATION),
+				 errmsg("null value in column \"%s\" of relation \"%s\"",
+						NameStr(TupleDescAttr(RelationGetDescr(cells), i)->attname), RelationGetRelationName(cells)),
+				 errhint("A cell has a family, a qualifier and a value. To remove one, use DELETE.")));
 	return TextDatumGetCString(row->tts_values[i]);
 }
 

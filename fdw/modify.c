@@ -53,7 +53,8 @@ add_update_targets(PlannerInfo *root, Index rti, RangeTblEntry *rte, Relation re
 			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 							errmsg("cannot update cells_of table \"%s\"", RelationGetRelationName(rel)),
 							errhint("INSERT with the same ts replaces a version.")));
-		add_row_identity_var(root, makeVar((int) rti, InvalidAttrNumber, RECORDOID, -1, InvalidOid, 0), rti, "wholerow");
+		add_row_identity_var(root, makeVar((int) rti, InvalidAttrNumber, RECORDOID, -1, InvalidOid, 0), rti,
+							 "wholerow");
 		return;
 	}
 	for (int i = 0; i < table->schema->nkeys; i++)
@@ -192,8 +193,9 @@ begin_modify(ModifyTableState *node, ResultRelInfo *target, List *fdw_private, i
 		begin_insert(node, target);
 		return;
 	}
-	state = begin_writes(node, target,
-						 boolVal(lsecond(fdw_private)) && target->ri_TrigDesc == NULL && target == node->rootResultRelInfo);
+	state =
+		begin_writes(node, target,
+					 boolVal(lsecond(fdw_private)) && target->ri_TrigDesc == NULL && target == node->rootResultRelInfo);
 	if (state->cells != NULL)
 		return;
 	state->partial_old_row = boolVal(linitial(fdw_private));

@@ -561,7 +561,7 @@ rowedit_put_cell(RowEditor *editor, Bytes key, TupleTableSlot *row, AttrNumber a
 
 void
 rowedit_delete_versions(RowEditor *editor, Bytes key, AttrNumber attnum, const Bytes *qualifier,
-					   const VersionList *versions)
+						const VersionList *versions)
 {
 	Draft draft;
 
