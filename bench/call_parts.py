@@ -129,8 +129,7 @@ def busy(bench, calls):
     scans = {"`sum(duration)`": sql.SUM, "grouped by plan": sql.GROUPED}
     clean = {work: bench.measure(statement)[1] for work, statement in scans.items()}
     updated = calls.sample("phone, started", max(2, bench.rows // 100))
-    for side in SIDES:
-        bench.drive(side, sql.UPDATE, updated)
+    bench.measure(sql.UPDATE, updated)
     bench.report.comparison("clean", "after 1% were updated")
     for work, statement in scans.items():
         bench.report.ratio(work, clean[work], bench.measure(statement)[1], 0.5)
@@ -145,8 +144,7 @@ def busy(bench, calls):
 
     def write():
         keys = next(rewrites)
-        for side in SIDES:
-            bench.drive(side, rewrite, keys)
+        bench.measure(rewrite, keys)
 
     reads = [
         ("get one row", sql.GET, calls.keys(30_000)),
@@ -165,8 +163,7 @@ def add_files_and_fill_memstore(bench, calls):
     for _ in range(4):
         execute(WIDE, "SELECT widecol.flush('calls')")
         batches = calls.new_batches(40)
-        for side in SIDES:
-            bench.drive(side, sql.INSERT_BATCH, batches)
+        bench.measure(sql.INSERT_BATCH, batches)
 
 
 def first_query(side, key):

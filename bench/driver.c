@@ -1,10 +1,12 @@
 /*
- * Runs one statement once for each line of standard input, whose tab-separated fields are its parameters (\N is
- * NULL), and prints timings and a digest of the answers. pgbench cannot read parameters from a file, and a client in
- * Python would add more time than a get takes.
+ * Runs a statement once for each line of standard input, whose tab-separated fields are its parameters (\N is NULL),
+ * on each of several sides, and prints a line of JSON for each side: timings and a digest of the answers. pgbench
+ * cannot read parameters from a file, and a client in Python would add more time than a get takes.
  *
- * Usage: driver prepared|unprepared CLIENTS WARMUP STATEMENT
- * The first WARMUP lines are run but not timed.
+ * The sides take turns over short slices of the input, so that a noisy moment slows them alike. The first fifth of
+ * the slices warms them up and is not timed.
+ *
+ * Usage: driver prepared|unprepared CLIENTS CONNINFO STATEMENT [CONNINFO STATEMENT]...
  */
 #include <libpq-fe.h>
 #include <pthread.h>
@@ -18,29 +20,44 @@
 
 #define MAX_PARAMETERS 32
 #define MAX_CLIENTS 256
+#define MAX_SIDES 4
+#define MAX_SLICES 50
 
-typedef struct Call
+typedef struct Side
 {
-	char *line;
-	double started;
-	double seconds;
-} Call;
+	const char *conninfo;
+	const char *statement;
+	bool ordered;
+	double *latencies; /* by line */
+	double elapsed;	   /* in the timed slices */
+	atomic_ulong digest;
+	atomic_ulong rows;
+} Side;
 
-static const char *statement;
+static Side sides[MAX_SIDES];
+static int nsides;
 static bool prepared;
-static bool ordered;
-static Call *calls;
-static long ncalls;
-static atomic_long next_call;
-static atomic_ulong digest;
-static atomic_ulong rows_returned;
-static pthread_barrier_t all_connected;
+static long nclients;
+static char **lines;
+static long nlines;
+static long nslices;
+static atomic_long next_line;
+static pthread_barrier_t barrier;
 
 static _Noreturn void
 die(const char *message)
 {
-	fprintf(stderr, "%s\n%s\n", statement, message);
+	fprintf(stderr, "%s\n", message);
 	exit(1);
+}
+
+static void *
+resize(void *array, long count, size_t size)
+{
+	array = reallocarray(array, count, size);
+	if (!array)
+		die("out of memory");
+	return array;
 }
 
 static double
@@ -50,6 +67,18 @@ now(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &time);
 	return (double) time.tv_sec + (double) time.tv_nsec / 1e9;
+}
+
+static long
+slice_start(long slice)
+{
+	return nlines * slice / nslices;
+}
+
+static long
+first_timed_slice(void)
+{
+	return (nslices + 3) / 5;
 }
 
 /* FNV-1a, with the terminator hashed too so that fields cannot run together. */
@@ -64,17 +93,17 @@ hash_text(uint64_t hash, const char *text)
 
 /* Row hashes are summed, so their order counts only where the statement asks for one. */
 static void
-add_to_digest(long call, PGresult *result)
+add_to_digest(Side *side, long line, PGresult *result)
 {
 	for (int row = 0; row < PQntuples(result); row++)
 	{
-		uint64_t hash = ((uint64_t) call << 32) + (ordered ? row : 0) + 0xcbf29ce484222325;
+		uint64_t hash = ((uint64_t) line << 32) + ((uint64_t) (side->ordered ? row : 0) << 8) + 0xcbf29ce484222325;
 
 		for (int field = 0; field < PQnfields(result); field++)
 			hash = hash_text(hash, PQgetisnull(result, row, field) ? "\\N" : PQgetvalue(result, row, field));
-		digest += hash;
+		side->digest += hash;
 	}
-	rows_returned += strtoul(PQcmdTuples(result), NULL, 10);
+	side->rows += strtoul(PQcmdTuples(result), NULL, 10);
 }
 
 static PGresult *
@@ -86,47 +115,70 @@ checked(PGconn *connection, PGresult *result)
 }
 
 static void
-run_call(PGconn *connection, long number)
+run_line(Side *side, PGconn *connection, long line)
 {
-	Call *call = &calls[number];
+	char *fields = strdup(lines[line]);
 	const char *values[MAX_PARAMETERS];
 	int nvalues = 0;
-	PGresult *result;
 
-	for (char *rest = *call->line ? call->line : NULL; rest && nvalues < MAX_PARAMETERS;)
+	for (char *rest = *lines[line] ? fields : NULL; rest && nvalues < MAX_PARAMETERS;)
 	{
 		const char *value = strsep(&rest, "\t");
 
 		values[nvalues++] = strcmp(value, "\\N") == 0 ? NULL : value;
 	}
-	call->started = now();
-	if (prepared)
-		result = PQexecPrepared(connection, "s", nvalues, values, NULL, NULL, 0);
-	else
-		result = PQexecParams(connection, statement, nvalues, NULL, values, NULL, NULL, 0);
-	call->seconds = now() - call->started;
-	add_to_digest(number, checked(connection, result));
+
+	double started = now();
+	PGresult *result = prepared ? PQexecPrepared(connection, "s", nvalues, values, NULL, NULL, 0)
+								: PQexecParams(connection, side->statement, nvalues, NULL, values, NULL, NULL, 0);
+
+	side->latencies[line] = now() - started;
+	add_to_digest(side, line, checked(connection, result));
 	PQclear(result);
+	free(fields);
+}
+
+/* Every client calls this. They share the slice's lines, and the leader keeps the time. */
+static void
+run_slice(Side *side, PGconn *connection, long slice, bool leader)
+{
+	if (leader)
+		next_line = slice_start(slice);
+
+	double started = now();
+
+	pthread_barrier_wait(&barrier);
+	for (long line = next_line++; line < slice_start(slice + 1); line = next_line++)
+		run_line(side, connection, line);
+	pthread_barrier_wait(&barrier);
+	if (leader && slice >= first_timed_slice())
+		side->elapsed += now() - started;
 }
 
 static void *
-run_client(void *unused)
+run_client(void *leader)
 {
-	PGconn *connection = PQconnectdb("");
+	PGconn *connections[MAX_SIDES] = {0};
 
-	if (PQstatus(connection) != CONNECTION_OK)
-		die(PQerrorMessage(connection));
-	if (prepared)
-		PQclear(checked(connection, PQprepare(connection, "s", statement, 0, NULL)));
-	pthread_barrier_wait(&all_connected);
-	for (long number = next_call++; number < ncalls; number = next_call++)
-		run_call(connection, number);
-	PQfinish(connection);
-	return unused;
+	for (int i = 0; i < nsides; i++)
+	{
+		connections[i] = PQconnectdb(sides[i].conninfo);
+		if (PQstatus(connections[i]) != CONNECTION_OK)
+			die(PQerrorMessage(connections[i]));
+		if (prepared)
+			PQclear(checked(connections[i], PQprepare(connections[i], "s", sides[i].statement, 0, NULL)));
+	}
+	pthread_barrier_wait(&barrier);
+	for (long slice = 0; slice < nslices; slice++)
+		for (int i = 0; i < nsides; i++)
+			run_slice(&sides[i], connections[i], slice, leader != NULL);
+	for (int i = 0; i < nsides; i++)
+		PQfinish(connections[i]);
+	return NULL;
 }
 
 static void
-read_calls(void)
+read_lines(void)
 {
 	char *line = NULL;
 	size_t size = 0;
@@ -134,44 +186,38 @@ read_calls(void)
 
 	while (getline(&line, &size, stdin) > 0)
 	{
-		if (ncalls == capacity)
+		if (nlines == capacity)
 		{
 			capacity = capacity * 2 + 1024;
-			calls = reallocarray(calls, capacity, sizeof(Call));
-			if (!calls)
-				die("out of memory");
+			lines = resize(lines, capacity, sizeof(char *));
 		}
-		calls[ncalls++].line = strndup(line, strcspn(line, "\n"));
+		lines[nlines++] = strndup(line, strcspn(line, "\n"));
 	}
 	free(line);
 }
 
 static int
-by_duration(const void *a, const void *b)
+compare_doubles(const void *a, const void *b)
 {
-	double difference = ((const Call *) a)->seconds - ((const Call *) b)->seconds;
+	double difference = *(const double *) a - *(const double *) b;
 
 	return (difference > 0) - (difference < 0);
 }
 
-/* The mean is elapsed time over calls when there are several clients, that is, the inverse of throughput. */
+/* With several clients the mean is the inverse of throughput. With one, it leaves out the client's own work. */
 static void
-print_summary(Call *timed, long count, long clients)
+print_summary(Side *side)
 {
+	double *timed = side->latencies + slice_start(first_timed_slice());
+	long count = nlines - slice_start(first_timed_slice());
 	double total = 0;
-	double end = 0;
 
 	for (long i = 0; i < count; i++)
-	{
-		total += timed[i].seconds;
-		if (timed[i].started + timed[i].seconds > end)
-			end = timed[i].started + timed[i].seconds;
-	}
-	if (clients > 1)
-		total = end - timed[0].started;
-	qsort(timed, count, sizeof(Call), by_duration);
-	printf("{\"mean\": %.9f, \"median\": %.9f, \"rows\": %lu, \"digest\": %lu}\n", total / (double) count,
-		   timed[count / 2].seconds, (unsigned long) rows_returned, (unsigned long) digest);
+		total += timed[i];
+	qsort(timed, count, sizeof(double), compare_doubles);
+	printf("{\"mean\": %.9f, \"median\": %.9f, \"rows\": %lu, \"digest\": %lu}\n",
+		   (nclients > 1 ? side->elapsed : total) / (double) count, timed[count / 2], (unsigned long) side->rows,
+		   (unsigned long) side->digest);
 }
 
 int
@@ -179,25 +225,32 @@ main(int argc, char **argv)
 {
 	pthread_t threads[MAX_CLIENTS];
 
-	statement = "usage: driver prepared|unprepared CLIENTS WARMUP STATEMENT";
-	if (argc != 5)
-		die("wrong number of arguments");
-	long clients = strtol(argv[2], NULL, 10);
-	long warmup = strtol(argv[3], NULL, 10);
-
-	read_calls();
-	if (clients < 1 || clients > MAX_CLIENTS || warmup < 0 || warmup >= ncalls)
-		die("CLIENTS or WARMUP is out of range");
-	statement = argv[4];
+	nsides = (argc - 3) / 2;
+	if (nsides < 1 || nsides > MAX_SIDES || argc % 2 == 0)
+		die("usage: driver prepared|unprepared CLIENTS CONNINFO STATEMENT [CONNINFO STATEMENT]...");
 	prepared = strcmp(argv[1], "prepared") == 0;
-	ordered = strstr(statement, "ORDER BY") != NULL;
+	nclients = strtol(argv[2], NULL, 10);
+	read_lines();
+	if (nclients < 1 || nclients > MAX_CLIENTS || nlines < 1)
+		die("CLIENTS is out of range, or the input is empty");
+	/* Clients idle at the end of a slice, so many clients need long ones. */
+	nslices = nclients > 1 ? 10 : MAX_SLICES;
+	nslices = nslices < nlines ? nslices : nlines;
+	for (int i = 0; i < nsides; i++)
+	{
+		sides[i].conninfo = argv[3 + 2 * i];
+		sides[i].statement = argv[4 + 2 * i];
+		sides[i].ordered = strstr(sides[i].statement, "ORDER BY") != NULL;
+		sides[i].latencies = resize(NULL, nlines, sizeof(double));
+	}
 
-	pthread_barrier_init(&all_connected, NULL, clients);
-	for (long i = 0; i < clients; i++)
-		if (pthread_create(&threads[i], NULL, run_client, NULL) != 0)
+	pthread_barrier_init(&barrier, NULL, nclients);
+	for (long i = 0; i < nclients; i++)
+		if (pthread_create(&threads[i], NULL, run_client, i == 0 ? threads : NULL) != 0)
 			die("could not start a thread");
-	for (long i = 0; i < clients; i++)
+	for (long i = 0; i < nclients; i++)
 		pthread_join(threads[i], NULL);
-	print_summary(calls + warmup, ncalls - warmup, clients);
+	for (int i = 0; i < nsides; i++)
+		print_summary(&sides[i]);
 	return 0;
 }

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import statistics
 import subprocess
 import threading
 import time
@@ -17,10 +16,11 @@ from .report import size
 
 ROOT = Path(__file__).resolve().parent.parent
 PLAIN, WIDE = SIDES = ("plain", "wide")
-ROUNDS = 3
+SLOW_REPEATS = 7
 
 SETTINGS = {
     "shared_buffers": "4GB",
+    "max_connections": "200",
     "max_wal_size": "16GB",
     "checkpoint_timeout": "1h",
     "fsync": "on",
@@ -62,7 +62,7 @@ def run(command, side, settings=None, **arguments):
         [str(word) for word in command], env=environment, text=True, capture_output=True, **arguments
     )
     if result.returncode:
-        raise SystemExit(f"{command[0]} failed on side {side}:\n{result.stderr}")
+        raise SystemExit(f"{result.stderr}from {result.args}")
     return result.stdout
 
 
@@ -171,7 +171,7 @@ class Bench:
 
     def repeats(self, at_full_size):
         """How often to repeat a quick statement: smaller runs repeat less."""
-        return max(at_full_size // 100, min(at_full_size, at_full_size * self.rows // 1_000_000), 2 * ROUNDS)
+        return max(at_full_size // 100, min(at_full_size, at_full_size * self.rows // 1_000_000), SLOW_REPEATS)
 
     def export(self, name, query):
         """Writes a query's rows to a CSV file that the server can read."""
@@ -179,30 +179,18 @@ class Bench:
         run(["psql", "-Xq", "-o", path, "-c", f"COPY ({query}) TO STDOUT (FORMAT csv)"], PLAIN)
         return path
 
-    def drive(self, side, sql, parameters, clients=1, prepared=True, settings=None, warmup=None):
-        lines = "".join("\t".join(r"\N" if field is None else str(field) for field in row) + "\n" for row in parameters)
-        warmup = max(1, len(parameters) // 5) if warmup is None else warmup
-        command = [self.driver, "prepared" if prepared else "unprepared", clients, warmup, sql]
-        result = json.loads(run(command, side, settings, input=lines))
-        result["seconds"] = result[self.statistic if clients == 1 else "mean"]
-        return result
-
-    def measure(self, sql, parameters=None, sides=SIDES, **how):
-        """Seconds a statement on each side. The sides take turns, each round on a new connection with its own share
-        of the parameters, and the median round counts. sql may be a dictionary by side."""
-        parameters = parameters or [()] * 3 * ROUNDS
-        times = {side: [] for side in sides}
-        for number in range(ROUNDS):
-            answers = []
-            for side in sides:
-                statement = sql[side] if isinstance(sql, dict) else sql
-                result = self.drive(side, statement, parameters[number::ROUNDS], **how)
-                times[side].append(result["seconds"])
-                answers.append((result["rows"], result["digest"]))
-            same(sql, answers)
-            if not answers[0][0]:
-                raise SystemExit(f"no row was returned or written by {sql}")
-        return [statistics.median(times[side]) for side in sides]
+    def measure(self, sql, parameters=None, sides=SIDES, clients=1, prepared=True, settings=None):
+        """Seconds a statement on each side, run once for each row of parameters. sql may be a dictionary by side."""
+        rows = parameters or [()] * SLOW_REPEATS
+        lines = "".join("\t".join(r"\N" if field is None else str(field) for field in row) + "\n" for row in rows)
+        command = [self.driver, "prepared" if prepared else "unprepared", clients]
+        for side in sides:
+            command += [f"options='{options(side, settings)}'", sql[side] if isinstance(sql, dict) else sql]
+        results = [json.loads(line) for line in run(command, PLAIN, input=lines).splitlines()]
+        same(sql, [(result["rows"], result["digest"]) for result in results])
+        if not results[0]["rows"]:
+            raise SystemExit(f"no row was returned or written by {sql}")
+        return [result[self.statistic if clients == 1 else "mean"] for result in results]
 
     def compare(self, work, sql, parameters=None, target=None, **how):
         self.report.ratio(work, *self.measure(sql, parameters, **how), target)
