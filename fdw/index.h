@@ -29,20 +29,16 @@ extern void index_writer_end(IndexWriter *writer);
 extern void index_truncate(const WideTable *table);
 
 /*
- * After any ALTER of a table: its indexes take over its owner, schema and
- * column names, go with a dropped column, and are rebuilt if they would be stale.
+ * After any ALTER of a table: its indexes take over its name and column names,
+ * go with a dropped column, and are rebuilt if they would be stale.
  */
 extern void index_follow_alter(Oid relid);
 
-/* Adds scans through the table's indexes. */
-extern void index_add_paths(PlannerInfo *root, RelOptInfo *baserel, const WideTable *table);
+/* True while the DDL that runs is an index's own. */
+extern bool index_ddl_running(void);
 
-/* NULL unless index_add_paths() made the path. */
-extern ForeignScan *index_make_plan(PlannerInfo *root, RelOptInfo *baserel, ForeignPath *path, List *tlist,
-									List *clauses);
-
-/* False unless index_make_plan() made the plan.  If true, the node has other callbacks from here on. */
-extern bool index_begin_scan(ForeignScanState *node, int eflags);
+/* GetForeignPaths, which adds scans through the table's indexes, and the callbacks of those scans. */
+extern void index_routines(FdwRoutine *routine);
 
 /* For a query that names an index table: an error unless the user may read all of the table beneath. */
 extern void index_check_read(const WideTable *index, Oid userid);
