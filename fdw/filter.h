@@ -27,6 +27,9 @@ extern bool filter_accepts_clause(const WideTable *table, Index relid, Expr *cla
  */
 extern List *filter_plan(const WideTable *table, Index relid, List *clauses, List **exprs);
 
+/* The clauses that it was planned from, as one. */
+extern Node *filter_condition(List *plan);
+
 /* Shows "Storage Filter". */
 extern void filter_explain(List *plan, ForeignScanState *node, ExplainState *es);
 

@@ -385,6 +385,12 @@ filter_plan(const WideTable *table, Index relid, List *clauses, List **exprs)
 	return list_make2(step, copyObject(make_ands_explicit(clauses)));
 }
 
+Node *
+filter_condition(List *plan)
+{
+	return lsecond(plan);
+}
+
 /* The planner renumbers the Vars of a plan, but not those in its fdw_private. */
 static bool
 renumber_vars(Node *node, void *varno)
@@ -408,5 +414,5 @@ filter_deparse(Node *expr, ForeignScanState *node, ExplainState *es)
 void
 filter_explain(List *plan, ForeignScanState *node, ExplainState *es)
 {
-	ExplainPropertyText("Storage Filter", filter_deparse(lsecond(plan), node, es), es);
+	ExplainPropertyText("Storage Filter", filter_deparse(filter_condition(plan), node, es), es);
 }

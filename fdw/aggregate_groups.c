@@ -1,0 +1,240 @@
+/*
+ * aggregate_groups.c
+ *		The groups of an aggregate scan, told apart by their stored values.
+ *
+ * The groups are the leaves of a tree with a level for each column, so a batch
+ * is sorted into them one vector at a time.  A small cache of steps down the
+ * tree, by integer or dictionary code, spares most rows the hash table.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "fdw/aggregate_groups.h"
+
+typedef struct Group
+{
+	struct Group *parent;
+	struct Group *next; /* among the leaves */
+	Value value;
+	bool isnull;
+	AggregateState states[FLEXIBLE_ARRAY_MEMBER]; /* of a leaf */
+} Group;
+
+typedef struct GroupEntry
+{
+	Group *group;
+	uint32 hash;
+	char status;
+} GroupEntry;
+
+static inline uint32
+hash_group(const Group *group)
+{
+	Value value = group->value;
+	uint32 hash = value.data == NULL ? murmurhash32((uint32) value.n) ^ (uint32) (value.n >> 32)
+									 : hash_bytes((const unsigned char *) value.data, (int) value.n);
+
+	return murmurhash32(hash_combine((uint32) (uintptr_t) group->parent, hash));
+}
+
+#define SH_PREFIX grouptable
+#define SH_ELEMENT_TYPE GroupEntry
+#define SH_KEY_TYPE Group *
+#define SH_KEY group
+#define SH_HASH_KEY(table, key) hash_group(key)
+#define SH_EQUAL(table, a, b)                                                                                          \
+	((a)->parent == (b)->parent && (a)->isnull == (b)->isnull && value_equal((a)->value, (b)->value))
+#define SH_STORE_HASH
+#define SH_GET_HASH(table, entry) ((entry)->hash)
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+#define STEP_CACHE_BITS 9
+#define FIRST_TABLE_SIZE 32
+
+typedef struct CachedStep
+{
+	uint64 pass; /* codes mean nothing outside the vector that they came from; odd for a NULL */
+	const AggregateState *from;
+	int64 item;
+	AggregateState *to;
+} CachedStep;
+
+struct Groups
+{
+	Operand *columns;
+	int ncolumns;
+	int nstates;
+	MemoryContext context;
+
+	grouptable_hash *table;
+	Group *root; /* with no columns, the only leaf */
+	Group *first;
+	Group **last;
+
+	uint64 pass;
+	CachedStep *cache;
+	AggregateState **by_row;
+};
+
+Groups *
+groups_create(const WideTable *table, List *attnums, int nstates, MemoryContext context)
+{
+	Groups *groups = palloc0(sizeof(Groups));
+
+	groups->ncolumns = list_length(attnums);
+	groups->columns = palloc(groups->ncolumns * sizeof(Operand));
+	for (int i = 0; i < groups->ncolumns; i++)
+		operand_init(&groups->columns[i], table, (AttrNumber) list_nth_int(attnums, i), NULL);
+	groups->nstates = nstates;
+	groups->context = context;
+	if (groups->ncolumns > 0)
+	{
+		groups->cache = palloc0(sizeof(CachedStep) << STEP_CACHE_BITS);
+		groups->by_row = (AggregateState **) palloc(VECTOR_MAX_ROWS * sizeof(AggregateState *));
+	}
+	groups_forget(groups);
+	return groups;
+}
+
+void
+groups_forget(Groups *groups)
+{
+	groups->table = NULL;
+	groups->root = NULL;
+	groups->first = NULL;
+	groups->last = &groups->first;
+}
+
+/* "depth" is the number of columns that tell it from others. */
+static Group *
+make_group(Groups *groups, const Group *key, int depth)
+{
+	bool is_leaf = depth == groups->ncolumns;
+	size_t size = offsetof(Group, states) + (is_leaf ? groups->nstates : 0) * sizeof(AggregateState);
+	size_t nbytes = key->value.data != NULL ? key->value.n : 0;
+	Group *group = MemoryContextAllocZero(groups->context, size + nbytes);
+
+	*group = *key;
+	if (key->value.data != NULL)
+		group->value.data = memcpy((char *) group + size, key->value.data, nbytes);
+	if (is_leaf)
+	{
+		*groups->last = group;
+		groups->last = &group->next;
+	}
+	return group;
+}
+
+static Group *
+find_root(Groups *groups)
+{
+	if (unlikely(groups->root == NULL))
+	{
+		groups->root = make_group(groups, &(Group){0}, 0);
+		if (groups->ncolumns > 0)
+			groups->table = grouptable_create(groups->context, FIRST_TABLE_SIZE, NULL);
+	}
+	return groups->root;
+}
+
+/* "value" is NULL for a NULL. */
+static Group *
+find_child(Groups *groups, Group *parent, int column, const Value *value)
+{
+	Group key = {.parent = parent, .value = value != NULL ? *value : value_of_int(0), .isnull = value == NULL};
+	bool found;
+	GroupEntry *entry = grouptable_insert(groups->table, &key, &found);
+
+	if (!found)
+		entry->group = make_group(groups, &key, column + 1);
+	return entry->group;
+}
+
+/* Whether the column has one value in all of the block, and that value unless it is NULL. */
+static bool
+is_constant(const Operand *column, Scanner *scanner, const Batch *batch, Bounds *bounds)
+{
+	return batch->whole_block && scanner_bounds(scanner, column->slot, bounds) &&
+		   (bounds->present == 0 ||
+			(bounds->present == batch->count && bounds->kind == BOUNDS_INT && bounds->min == bounds->max));
+}
+
+AggregateState *
+groups_find_for_batch(Groups *groups, Scanner *scanner, const Batch *batch)
+{
+	Group *group = find_root(groups);
+
+	for (int i = 0; i < groups->ncolumns; i++)
+	{
+		Bounds bounds;
+
+		if (!is_constant(&groups->columns[i], scanner, batch, &bounds))
+			return NULL;
+		group = find_child(groups, group, i, bounds.present > 0 ? &(Value){.n = bounds.min} : NULL);
+	}
+	return group->states;
+}
+
+static pg_noinline AggregateState *
+step_down(Groups *groups, AggregateState *from, int column, const Vector *vector, int row)
+{
+	Group *parent = (Group *) ((char *) from - offsetof(Group, states));
+	Value value;
+
+	return find_child(groups, parent, column, vector_get(vector, row, &value) ? &value : NULL)->states;
+}
+
+static void
+descend(Groups *groups, int column, const Vector *vector, const uint16 *rows, int nrows)
+{
+	AggregateState *root = find_root(groups)->states;
+	AggregateState **by_row = groups->by_row;
+	CachedStep *cache = groups->cache;
+	const int64 *ints = vector->ints;
+	const uint16 *codes = vector->codes;
+	const bool *nulls = vector->nulls;
+	uint64 first_pass = groups->pass += 2;
+
+	for (int i = 0; i < nrows; i++)
+	{
+		int row = rows[i];
+		AggregateState *from = column == 0 ? root : by_row[row];
+		int64 item = ints != NULL ? ints[row] : codes[row];
+		uint64 pass = first_pass + (nulls != NULL && nulls[row]);
+		uint64 mixed =
+			((uint64) item + ((uint64) (uintptr_t) from << 9) + (pass << 63)) * UINT64CONST(0x9e3779b97f4a7c15);
+		CachedStep *step = &cache[mixed >> (64 - STEP_CACHE_BITS)];
+
+		if (unlikely(step->pass != pass || step->from != from || step->item != item))
+			*step = (CachedStep){pass, from, item, step_down(groups, from, column, vector, row)};
+		by_row[row] = step->to;
+	}
+}
+
+AggregateState *const *
+groups_find_for_rows(Groups *groups, Scanner *scanner, const uint16 *rows, int nrows)
+{
+	for (int i = 0; i < groups->ncolumns; i++)
+		descend(groups, i, scanner_vector(scanner, groups->columns[i].slot), rows, nrows);
+	return groups->by_row;
+}
+
+AggregateState *
+groups_take(Groups *groups, Datum *values, bool *isnull)
+{
+	Group *leaf = groups->first;
+	const Group *group = leaf;
+
+	if (leaf == NULL)
+		return NULL;
+	groups->first = leaf->next;
+	for (int i = groups->ncolumns - 1; i >= 0; i--, group = group->parent)
+	{
+		isnull[i] = group->isnull;
+		values[i] = group->isnull ? (Datum) 0 : operand_decode(&groups->columns[i], NULL, group->value);
+	}
+	return leaf->states;
+}
