@@ -1,9 +1,14 @@
-"""Times widecol tables beside ordinary ones, checks that they give the same answers, and prints Markdown."""
+"""Times widecol tables beside ordinary ones, checks that they give the same answers, and prints Markdown.
+
+A run at full size also rewrites its parts' tables and charts in docs/performance.md."""
 
 import argparse
 import os
 import re
+import sys
 import tempfile
+import time
+import traceback
 from pathlib import Path
 
 from . import call_parts, other_parts
@@ -11,22 +16,23 @@ from .calls import Calls
 from .harness import ROOT, Bench, execute, restart, value
 from .report import Report
 
+# The parts that only read come before those that write, so that most can share one load.
 PARTS = {
     part.__name__: part
     for part in (
-        call_parts.main,
         call_parts.queries,
+        call_parts.main,
         call_parts.busy,
-        call_parts.index,
         call_parts.connections,
         call_parts.settings,
+        call_parts.index,
         other_parts.ycsb,
         other_parts.sensors,
         other_parts.unihan,
         other_parts.counters,
         call_parts.hop,
-        other_parts.mixed,
         call_parts.scale,
+        other_parts.mixed,
     )
 }
 
@@ -43,12 +49,15 @@ def parse_arguments():
     parser.add_argument("--rows", type=int, default=5_000_000, help="call records; other sizes follow (%(default)s)")
     parser.add_argument("--duration", type=int, default=600, help="seconds of the mixed load (%(default)s)")
     parser.add_argument("--median", action="store_true", help="median latencies, for a machine that is not idle")
-    parser.add_argument("--output", type=Path, default=ROOT / "build/bench", help="for results.md and the charts")
+    parser.add_argument("--data", type=Path, metavar="DIR", help="keep the generated call records here between runs")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"unknown part {unknown.pop()}; the parts are {', '.join(PARTS)}")
     if arguments.rows < 10_000:
         parser.error("--rows must be at least 10000")
+    arguments.publish = all(
+        getattr(arguments, name) == parser.get_default(name) for name in ("rows", "duration", "median")
+    )
     return arguments
 
 
@@ -72,21 +81,36 @@ def describe_machine():
     return f"PostgreSQL {version} on {len(os.sched_getaffinity(0))} cores of {processor}, {memory:.0f} GB of memory"
 
 
+def run_part(name, bench, calls):
+    """Returns whether the part finished. One that fails publishes nothing, and the others still run."""
+    started = time.monotonic()
+    print(f"\n### {PARTS[name].__doc__}")
+    try:
+        PARTS[name](bench, calls)
+    except Exception:
+        traceback.print_exc()
+        bench.report.discard()
+        calls.forget()
+        restart()
+        return False
+    bench.report.finish(name, PARTS[name].__doc__)
+    print(f"\n({name} took {time.monotonic() - started:.0f} s)", flush=True)
+    return True
+
+
 def main():
     arguments = parse_arguments()
-    arguments.output.mkdir(parents=True, exist_ok=True)
     create_database()
-    report = Report(arguments.output)
+    report = Report(ROOT / "docs/performance.md" if arguments.publish else None)
     with tempfile.TemporaryDirectory(prefix="widecol-bench.") as scratch:
         os.chmod(scratch, 0o755)
         bench = Bench(arguments, report, Path(scratch))
-        calls = Calls(bench)
-        report.write(f"{arguments.rows:,} rows, {bench.statistic} latencies. {describe_machine()}.")
-        for name in dict.fromkeys(arguments.parts or PARTS):
-            report.write(f"\n### {PARTS[name].__doc__}")
-            PARTS[name](bench, calls)
-            report.draw(name, PARTS[name].__doc__)
-    print(f"\nThe tables and charts are in {arguments.output}")
+        calls = Calls(bench, arguments.data)
+        report.write(f"{describe_machine()}. {arguments.rows:,} rows, {bench.statistic} latencies.")
+        report.finish("machine")
+        failed = [name for name in PARTS if name in (arguments.parts or PARTS) and not run_part(name, bench, calls)]
+    if failed:
+        sys.exit(f"These parts failed: {', '.join(failed)}")
 
 
 main()

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from . import calls as sql
 from .harness import PLAIN, SIDES, WIDE, connect, execute, in_background, load, private_memory, restart
-from .harness import same_contents, value
+from .harness import run, same, same_contents, value
 from .report import seconds, size
 
 NO_CLIFF = 0.7
@@ -14,7 +14,7 @@ NO_CLIFF = 0.7
 
 def main(bench, calls):
     """Call records"""
-    plain, wide = calls.load()
+    plain, wide = calls.prepare_for_writes()
     report = bench.report
     report.comparison()
     report.ratio("`COPY` in arrival order, until flushed", plain.seconds, wide.seconds, 2.5)
@@ -48,7 +48,7 @@ def main(bench, calls):
 
 def queries(bench, calls):
     """Order, skip scans, joins, filters and aggregates"""
-    calls.for_reading()
+    calls.prepare()
     execute(
         PLAIN,
         f"""DROP TABLE IF EXISTS public.phones;
@@ -125,7 +125,7 @@ def index(bench, calls):
 
 def busy(bench, calls):
     """Reads among writes"""
-    calls.for_writing()
+    calls.prepare_for_writes()
     scans = {"`sum(duration)`": sql.SUM, "grouped by plan": sql.GROUPED}
     clean = {work: bench.measure(statement)[1] for work, statement in scans.items()}
     updated = calls.sample("phone, started", max(2, bench.rows // 100))
@@ -178,7 +178,7 @@ def first_query(side, key):
 
 def connections(bench, calls):
     """Many connections, and new ones, with a filled MemStore"""
-    calls.for_writing()
+    calls.prepare_for_writes()
     add_files_and_fill_memstore(bench, calls)
     bench.report.comparison()
     firsts, memory = [], []
@@ -214,7 +214,7 @@ def point_statements(calls, repeats):
 
 def settings(bench, calls):
     """Other settings"""
-    calls.for_writing()
+    calls.prepare_for_writes()
     bench.report.comparison()
     for work, statement, parameters in point_statements(calls, 15_000):
         bench.compare(f"unprepared: {work}", statement, parameters, NO_CLIFF, prepared=False)
@@ -224,7 +224,7 @@ def settings(bench, calls):
     same_contents("calls")
 
     restart(shared_buffers="128MB")
-    plain, wide = calls.load()
+    plain, wide = calls.load(bench.rows)
     bench.report.ratio("128 MB of `shared_buffers`: `COPY`", plain.seconds, wide.seconds, 1)
     for work, statement, parameters in [("`sum(duration)`", sql.SUM, None), *point_statements(calls, 15_000)]:
         bench.compare(f"128 MB of `shared_buffers`: {work}", statement, parameters, NO_CLIFF)
@@ -232,29 +232,49 @@ def settings(bench, calls):
     restart()
 
 
+def load_large(bench, calls):
+    """Loads ten times the rows. The ordinary table, which would need longer than all else, gets one in a thousand."""
+    path, sample = calls.csv(bench.rows * 10), bench.scratch / "sample.csv"
+    program = f"""NR % 1000 == 0 {{ print > "{sample}" }} {{ sum += $5 }} END {{ printf "%.0f %.0f", NR, sum }}"""
+    # This also brings the file into the page cache.
+    expected = tuple(int(number) for number in run(["awk", "-F,", program, path], PLAIN).split())
+    calls.create()
+    load(PLAIN, "calls", sample)
+    wide = load(WIDE, "calls", path)
+    same("the larger table", [expected, execute(WIDE, "SELECT count(*), sum(duration) FROM calls")[0]])
+    return wide
+
+
 def scale(bench, calls):
     """A thousand rows, and ten times the rows"""
     bench.report.comparison()
-    measured = []
-    for rows in (1000, bench.rows, bench.rows * 10):
-        plain, wide = calls.load(rows)
-        gets = bench.measure(sql.GET, calls.keys(60_000))
-        bench.report.ratio(f"{rows:,} rows: `COPY`", plain.seconds, wide.seconds, 1)
-        bench.report.ratio(f"{rows:,} rows: get", *gets, NO_CLIFF)
-        bench.compare(f"{rows:,} rows: `sum(duration)`", sql.SUM, target=NO_CLIFF)
-        measured.append((wide, gets[1]))
-    calls.csv(bench.rows * 10).unlink()
+    plain, wide = calls.load(1000)
+    bench.report.ratio("1,000 rows: `COPY`", plain.seconds, wide.seconds, 1)
+    bench.compare("1,000 rows: `sum(duration)`", sql.SUM, [()] * 1000, NO_CLIFF)
+    for work, statement, parameters in point_statements(calls, 1000):
+        bench.compare(f"1,000 rows: {work}", statement, parameters, NO_CLIFF)
+
+    def sizes(loaded):
+        keys = calls.keys(50_000)
+        return loaded, bench.measure(sql.GET, keys)[1], bench.measure(sql.SUM, sides=[WIDE])[0]
+
+    measured = {bench.rows: sizes(calls.load(bench.rows)[1]), bench.rows * 10: sizes(load_large(bench, calls))}
     calls.create()
-    (small, small_get), (large, large_get) = measured[1:]
+    bench.report.table("rows", "`COPY`", "its private memory", "size on disk", "get", "`sum(duration)`")
+    for rows, (wide, get, total) in measured.items():
+        row = seconds(wide.seconds), size(wide.memory), size(wide.size), seconds(get), seconds(total)
+        bench.report.row(f"{rows:,}", *row)
+    (small, small_get, _), (large, large_get, _) = measured.values()
     times = "{:.3g} times".format
     bench.report.limit("Load time for ten times the rows", large.seconds / small.seconds, 12, times)
     bench.report.limit("Get latency for ten times the rows", large_get / small_get, 1.5, times)
-    bench.report.limit(f"Memory of the larger load, against {size(small.memory)}", large.memory, 256 * 2**20, size)
+    bench.report.limit("Private memory of the larger load", large.memory, 256 * 2**20, size)
 
 
 def hop(bench, calls):
-    """The extra hop: three shards, each in another database of this cluster"""
-    calls.for_writing()
+    """The extra hop: a fifth of the rows on three shards, each in another database of this cluster"""
+    rows = bench.rows // 5
+    _, local = calls.load(rows)
     servers = ["shard1", "shard2", "shard3"]
     with connect() as connection:
         connection.execute("CREATE EXTENSION IF NOT EXISTS postgres_fdw; CREATE EXTENSION IF NOT EXISTS dblink")
@@ -275,11 +295,10 @@ def hop(bench, calls):
             SELECT widecol.distribute('calls', '{{{",".join(servers)}}}', '{{15, 17}}')""",
     )
     load_started = time.perf_counter()
-    execute("sharded", f"COPY calls FROM '{calls.csv(bench.rows)}' (FORMAT csv)")
+    execute("sharded", f"COPY calls FROM '{calls.csv(rows)}' (FORMAT csv)")
     sharded_load = time.perf_counter() - load_started
-    execute(WIDE, "TRUNCATE calls")
     bench.report.comparison("local", "through `postgres_fdw`")
-    bench.report.ratio("`COPY`", load(WIDE, "calls", calls.csv(bench.rows)).seconds, sharded_load)
+    bench.report.ratio("`COPY`", local.seconds, sharded_load)
     for work, statement, parameters in [
         ("`sum(duration)`", sql.SUM, None),
         ("count and sum over a sixth of the keys", sql.RANGE_SUM, None),

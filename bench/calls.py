@@ -2,7 +2,7 @@
 
 import re
 
-from .harness import PLAIN, ROOT, SIDES, create, execute, load, run
+from .harness import PLAIN, ROOT, SIDES, WIDE, create, execute, load, run, settle
 
 KEY = "phone, started DESC"
 COLUMNS = re.sub(r"\s+", " ", re.search(r"calls \((.*?)\n\)", (ROOT / "workload/demo.sql").read_text(), re.DOTALL)[1])
@@ -23,36 +23,52 @@ INSERT_BATCH = f"INSERT INTO calls SELECT {', '.join(NAMES)} FROM public.batches
 
 
 class Calls:
-    """Loads the records when a part first needs them, and again after a part has written to them."""
+    """Loads the records when a part first needs them. directory keeps their CSV files, if it is given."""
 
-    def __init__(self, bench):
+    def __init__(self, bench, directory):
         self.bench = bench
-        self.unchanged = False
+        self.directory = (directory or bench.scratch).resolve()
+        self.directory.mkdir(parents=True, exist_ok=True)
         self.draws = 0
+        self.forget()
+
+    def forget(self):
+        self.loads = None
+        self.written = False
 
     def csv(self, rows):
-        path = self.bench.scratch / f"calls{rows}.csv"
+        path = self.directory / f"calls{rows}.csv"
         if not path.exists():
-            script = ROOT / "workload/calls.sql"
-            run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-v", f"rows={rows}", "-o", path, "-f", script], PLAIN)
+            script, unfinished = ROOT / "workload/calls.sql", path.with_suffix(".part")
+            run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-v", f"rows={rows}", "-o", unfinished, "-f", script], PLAIN)
+            unfinished.rename(path)
         return path
 
     def create(self):
-        self.unchanged = False
+        self.forget()
         create("calls", COLUMNS, KEY)
 
-    def load(self, rows=None):
+    def load(self, rows):
+        """Loads new tables, and returns what that cost on each side."""
         self.create()
-        return [load(side, "calls", self.csv(rows or self.bench.rows)) for side in SIDES]
+        return [load(side, "calls", self.csv(rows)) for side in SIDES]
 
-    def for_reading(self):
-        if not self.unchanged:
-            self.load()
-        self.unchanged = True
+    def prepare(self):
+        """Leaves the full-size tables at rest, with whatever earlier parts wrote. Returns what their load cost."""
+        if not self.loads:
+            self.loads = self.load(self.bench.rows)
+        elif self.written:
+            execute(WIDE, "SELECT widecol.flush('calls')")
+            execute(WIDE, "SELECT widecol.compact('calls', major => true)")
+            for side in SIDES:
+                settle(side, "calls")
+        self.written = False
+        return self.loads
 
-    def for_writing(self):
-        self.for_reading()
-        self.unchanged = False
+    def prepare_for_writes(self):
+        loads = self.prepare()
+        self.written = True
+        return loads
 
     def draw(self, columns, count):
         """A query for distinct rows in random order: other rows at each call, and the same ones in each run."""

@@ -6,6 +6,7 @@ import re
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -62,7 +63,7 @@ def run(command, side, settings=None, **arguments):
         [str(word) for word in command], env=environment, text=True, capture_output=True, **arguments
     )
     if result.returncode:
-        raise SystemExit(f"{result.stderr}from {result.args}")
+        raise RuntimeError(f"{result.stderr}from {result.args}")
     return result.stdout
 
 
@@ -87,7 +88,7 @@ def in_background(step):
         try:
             while not done.is_set():
                 step()
-        except BaseException as failure:
+        except Exception as failure:
             failures.append(failure)
 
     thread = threading.Thread(target=repeat)
@@ -148,12 +149,13 @@ def settle(side, table):
 
 def same(work, answers):
     if any(answer != answers[0] for answer in answers):
-        raise SystemExit(f"the tables gave different answers for {work}: {answers}")
+        raise RuntimeError(f"the tables gave different answers for {work}: {answers}")
 
 
 def same_contents(table):
     sql = f"SELECT count(*), sum(hashtextextended(t::text, 0)) FROM {table} t"
-    same(f"the contents of {table}", [execute(side, sql) for side in SIDES])
+    with ThreadPoolExecutor() as pool:
+        same(f"the contents of {table}", list(pool.map(lambda side: execute(side, sql), SIDES)))
 
 
 class Bench:
@@ -189,7 +191,7 @@ class Bench:
         results = [json.loads(line) for line in run(command, PLAIN, input=lines).splitlines()]
         same(sql, [(result["rows"], result["digest"]) for result in results])
         if not results[0]["rows"]:
-            raise SystemExit(f"no row was returned or written by {sql}")
+            raise RuntimeError(f"no row was returned or written by {sql}")
         return [result[self.statistic if clients == 1 else "mean"] for result in results]
 
     def compare(self, work, sql, parameters=None, target=None, **how):
@@ -200,12 +202,12 @@ class Bench:
         self.report.ratio("`COPY`, until flushed", plain.seconds, wide.seconds, target)
         self.report.ratio("size on disk", plain.size, wide.size, unit=size)
 
-    def pgbench(self, side, scripts, *arguments, settings=None):
-        """Runs (script, weight) pairs, prepared and seeded. Returns seconds a transaction, and pgbench's output."""
+    def pgbench(self, side, scripts, *arguments):
+        """Runs (script, weight) pairs, prepared and seeded. Returns seconds a transaction."""
         command = ["pgbench", "--no-vacuum", "--protocol=prepared", "--random-seed=1", *arguments]
         for number, (script, weight) in enumerate(scripts):
             path = self.scratch / f"script{number}.sql"
             path.write_text(script)
             command.append(f"--file={path}@{weight}")
-        output = run(command, side, settings)
-        return 1 / float(re.search(r"^tps = ([\d.]+)", output, re.MULTILINE)[1]), output
+        output = run(command, side)
+        return 1 / float(re.search(r"^tps = ([\d.]+)", output, re.MULTILINE)[1])

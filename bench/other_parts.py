@@ -3,12 +3,11 @@
 import bz2
 import csv
 import random
-import re
 from pathlib import Path
 
 from .call_parts import NO_CLIFF
 from .harness import PLAIN, SIDES, WIDE, create, disk_size, execute, load, same, same_contents, value
-from .report import size, verdict
+from .report import seconds, size, verdict
 
 FIELDS = [f"field{number}" for number in range(10)]
 
@@ -56,7 +55,7 @@ def ycsb(bench, _):
     for work, scripts in ycsb_scripts(rows).items():
         count = bench.repeats(20_000 if work.startswith("E") else 100_000)
         last = value(PLAIN, "SELECT count(*) FROM usertable")
-        times = [bench.pgbench(side, scripts, f"--transactions={count}", f"--define=last={last}")[0] for side in SIDES]
+        times = [bench.pgbench(side, scripts, f"--transactions={count}", f"--define=last={last}") for side in SIDES]
         bench.report.ratio(work, *times, NO_CLIFF)
     same_contents("usertable")
 
@@ -177,15 +176,16 @@ def mixed_scripts(rows):
     ]
 
 
-def mixed_interval(bench, side, rows, number):
-    """Transactions a second, and their p99 latency in seconds."""
-    prefix = bench.scratch / "latencies"
-    arguments = ["--client=4", f"--time={max(1, bench.duration // 10)}", f"--random-seed={number}"]
-    each, _ = bench.pgbench(side, mixed_scripts(rows), *arguments, "--log", f"--log-prefix={prefix}")
+def mixed_interval(bench, side, rows, duration, seed):
+    """Transactions a second, and the p99 latency in seconds of a sample of them."""
+    logging = ["--log", "--sampling-rate=0.1", f"--log-prefix={bench.scratch / 'latencies'}"]
+    each = bench.pgbench(
+        side, mixed_scripts(rows), "--client=4", f"--time={duration}", f"--random-seed={seed}", *logging
+    )
     latencies = []
     for log in bench.scratch.glob("latencies.*"):
         with open(log) as lines:
-            latencies += [int(re.match(r"\d+ \d+ (\d+)", line)[1]) for line in lines]
+            latencies += [int(line.split()[2]) for line in lines]
         log.unlink()
     return 1 / each, sorted(latencies)[len(latencies) * 99 // 100] / 1e6
 
@@ -198,15 +198,18 @@ def mixed(bench, _):
     step = max(1, bench.duration // 10)
     for side in SIDES:
         load(side, "accounts", path)
-    bench.report.table("seconds", "transactions a second", "p99", "StoreFiles", "size", "ordinary table's rate")
-    ordinary, _ = mixed_interval(bench, PLAIN, rows, 0)
+    ordinary, ordinary_p99 = mixed_interval(bench, PLAIN, rows, max(1, step // 3), 0)
+    bench.report.table("seconds", "transactions a second", "p99", "StoreFiles", "size")
     rates = []
     for number in range(1, 11):
-        rate, p99 = mixed_interval(bench, WIDE, rows, number)
+        rate, p99 = mixed_interval(bench, WIDE, rows, step, number)
         files = value(WIDE, "SELECT count(*) FROM widecol.store_files WHERE table_name = 'accounts'::regclass")
         stored = size(disk_size(WIDE, "accounts"))
-        bench.report.row(number * step, f"{rate:,.0f}", f"{p99 * 1000:.2f} ms", files, stored, f"{ordinary:,.0f}")
+        bench.report.row(number * step, f"{rate:,.0f}", seconds(p99), files, stored)
         rates.append(rate)
     same("the keys", [execute(side, "SELECT count(*), sum(id) FROM accounts") for side in SIDES])
     share = rates[-1] / rates[0]
     bench.report.write(f"\nThe last interval ran at {share:.0%} of the first (target 80%, {verdict(share >= 0.8)}).")
+    bench.report.write(
+        f"An ordinary table ran {ordinary:,.0f} transactions a second, with p99 {seconds(ordinary_p99)}."
+    )

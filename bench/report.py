@@ -1,6 +1,7 @@
-"""Markdown tables, printed as the figures arrive, and an SVG chart of each table's ratios."""
+"""Markdown tables, printed as the figures arrive, and an SVG chart of each part's ratios."""
 
 import math
+import re
 from html import escape
 from typing import NamedTuple, Optional
 
@@ -13,12 +14,12 @@ def seconds(value):
 
 
 def size(value):
-    return f"{digits(value / 2**20)} MB"
+    return f"{digits(value / 2**20)} MB" if abs(value) >= 2**20 else f"{digits(value / 2**10)} kB"
 
 
 def digits(value):
     """Three significant digits, without an exponent."""
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:.3g}"
 
 
 def verdict(met):
@@ -32,14 +33,19 @@ class Ratio(NamedTuple):
 
 
 class Report:
-    def __init__(self, directory):
-        self.directory = directory
-        self.file = open(directory / "results.md", "w", encoding="utf-8")
+    """page is the Markdown file to publish in, or None. It has <!-- NAME --> and <!-- /NAME --> for each part."""
+
+    def __init__(self, page):
+        self.page = page
+        self.discard()
+
+    def discard(self):
+        self.lines = []
         self.ratios = []
 
     def write(self, text=""):
         print(text, flush=True)
-        print(text, file=self.file, flush=True)
+        self.lines.append(text)
 
     def row(self, *cells):
         self.write("| " + " | ".join(str(cell) for cell in cells) + " |")
@@ -62,11 +68,18 @@ class Report:
     def limit(self, what, value, limit, unit):
         self.write(f"\n{what}: {unit(value)} (limit {unit(limit)}, {verdict(value <= limit)}).")
 
-    def draw(self, name, title):
-        """Charts the ratios reported since the last call."""
-        if self.ratios:
-            (self.directory / f"{name}.svg").write_text(chart(title, self.ratios), encoding="utf-8")
-        self.ratios = []
+    def finish(self, name, title=None):
+        """Publishes what was reported since the last call."""
+        if self.page:
+            if len(self.ratios) > 3:
+                picture = self.page.parent / "charts" / f"{name}.svg"
+                picture.parent.mkdir(exist_ok=True)
+                picture.write_text(chart(title, self.ratios), encoding="utf-8")
+                self.lines.append(f"\n![The ratios as a chart](charts/{picture.name})")
+            before, _, after = re.split(f"<!-- /?{name} -->", self.page.read_text(encoding="utf-8"))
+            section = "\n".join(self.lines).strip()
+            self.page.write_text(f"{before}<!-- {name} -->\n\n{section}\n\n<!-- /{name} -->{after}", encoding="utf-8")
+        self.discard()
 
 
 WIDTH, LEFT, RIGHT, TOP, LINE = 900, 400, 840, 64, 24
