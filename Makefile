@@ -1,5 +1,5 @@
 # make, make install and make installcheck work as for any PGXS extension.
-# PG_CONFIG=/path/to/pg_config picks the server; WERROR=1 makes warnings errors.
+# PG_CONFIG=/path/to/pg_config picks the server; WERROR=1 makes warnings errors; OPTIMIZE=-O0 helps a debugger.
 
 EXTENSION = widecol_fdw
 MODULE_big = widecol_fdw
@@ -22,7 +22,8 @@ TAP_TESTS = 1
 PROVE_FLAGS = -I t/lib
 
 PG_CPPFLAGS = -MMD -MP
-COMMON_FLAGS = -O2 -ftree-vectorize -fvisibility=hidden $(if $(WERROR),-Werror)
+OPTIMIZE ?= -O2
+COMMON_FLAGS = $(OPTIMIZE) -ftree-vectorize -fvisibility=hidden $(if $(WERROR),-Werror)
 PG_CFLAGS = $(COMMON_FLAGS) -Wno-declaration-after-statement
 PG_CXXFLAGS = $(COMMON_FLAGS) -std=c++17
 SHLIB_LINK = -lleveldb -lsnappy -lstdc++
