@@ -60,6 +60,7 @@ typedef struct WideTable
 
 	Oid index_of;  /* for an index table, the table that it indexes */
 	List *indexes; /* OIDs of this table's index tables */
+	const char *index_layout;
 } WideTable;
 
 extern bool is_widecol_table(Oid relid);
@@ -77,8 +78,14 @@ extern WideTable *widetable_get(Relation rel);
  */
 extern Relation widetable_open(Oid relid, LOCKMODE lockmode, bool must_own);
 
-/* The OIDs of this database's tables that have a store, index tables included. */
+/* The OIDs of this database's tables that have a usable store, index tables included. */
 extern List *widetable_list(void);
+
+/* Those whose shadow tables are missing or misshapen, as they are during a restore. */
+extern List *widetable_list_unusable(void);
+
+/* What is wrong with the shadow tables of such a table, as a sentence, or NULL. */
+extern const char *widetable_fault(Oid relid);
 
 /* A split point from the text of its leading key columns, in their stored form. */
 extern Bytes widetable_parse_split(const WideTable *table, char **parts, int nparts);
