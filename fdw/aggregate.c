@@ -46,6 +46,12 @@ typedef struct Selection
 	int count;
 	bool listed;
 	uint16 rows[VECTOR_MAX_ROWS];
+
+	/* Their groups: one for all, or else one for each run of rows, or else one for each row. */
+	AggregateState *one;
+	AggregateState *const *by_row;
+	int nruns;
+	uint16 run_firsts[MAX_RUNS];
 } Selection;
 
 static void *
@@ -104,10 +110,25 @@ list_rows(Selection *selection)
 	return selection->rows;
 }
 
-/* Adds the rows to "one" if they are of one group, and else to their own. */
 static void
-add_to_call(Call *call, int index, Selection *selection, AggregateState *one, AggregateState *const *by_row)
+add_runs(Accumulator *accumulator, int index, const Selection *selection, const uint16 *rows, int nrows)
 {
+	int done = 0;
+
+	for (int run = 0; run < selection->nruns; run++)
+	{
+		AggregateState *states = selection->by_row[selection->run_firsts[run]];
+		int stop = run + 1 < selection->nruns ? rows_below(rows, done, nrows, selection->run_firsts[run + 1]) : nrows;
+
+		accumulator_add_rows(accumulator, &states[index], selection->scanner, rows + done, stop - done);
+		done = stop;
+	}
+}
+
+static void
+add_to_call(Call *call, int index, Selection *selection)
+{
+	AggregateState *one = selection->one;
 	Scanner *scanner = selection->scanner;
 	const Batch *batch = selection->batch;
 	FilterVerdict verdict = call->filter != NULL ? filter_judge(call->filter, scanner, batch) : FILTER_ALL;
@@ -129,8 +150,27 @@ add_to_call(Call *call, int index, Selection *selection, AggregateState *one, Ag
 	}
 	if (one != NULL)
 		accumulator_add_rows(&call->accumulator, &one[index], scanner, rows, nrows);
+	else if (selection->nruns > 0)
+		add_runs(&call->accumulator, index, selection, rows, nrows);
 	else
-		accumulator_add_grouped(&call->accumulator, by_row, index, scanner, rows, nrows);
+		accumulator_add_grouped(&call->accumulator, selection->by_row, index, scanner, rows, nrows);
+}
+
+static void
+find_groups(Groups *groups, Selection *selection)
+{
+	Scanner *scanner = selection->scanner;
+	const uint16 *rows;
+
+	selection->one = groups_find_for_batch(groups, scanner, selection->batch);
+	if (selection->one != NULL)
+		return;
+	rows = list_rows(selection);
+	selection->nruns = groups_find_runs(groups, scanner, rows, selection->count, selection->run_firsts);
+	if (selection->nruns > 0)
+		selection->by_row = groups_find_for_rows(groups, scanner, selection->run_firsts, selection->nruns);
+	else
+		selection->by_row = groups_find_for_rows(groups, scanner, rows, selection->count);
 }
 
 static void
@@ -139,8 +179,6 @@ add_batch(AggregateScan *scan, Selection *selection)
 	Scanner *scanner = selection->scanner;
 	const Batch *batch = selection->batch;
 	FilterVerdict verdict = scan->filter != NULL ? filter_judge(scan->filter, scanner, batch) : FILTER_ALL;
-	AggregateState *const *by_row = NULL;
-	AggregateState *one;
 
 	if (verdict == FILTER_NONE)
 		return;
@@ -149,11 +187,9 @@ add_batch(AggregateScan *scan, Selection *selection)
 	selection->count = selection->listed ? filter_select(scan->filter, scanner, batch, selection->rows) : batch->count;
 	if (selection->count == 0)
 		return;
-	one = groups_find_for_batch(scan->groups, scanner, batch);
-	if (one == NULL)
-		by_row = groups_find_for_rows(scan->groups, scanner, list_rows(selection), selection->count);
+	find_groups(scan->groups, selection);
 	for (int i = 0; i < scan->ncalls; i++)
-		add_to_call(&scan->calls[i], i, selection, one, by_row);
+		add_to_call(&scan->calls[i], i, selection);
 }
 
 static void

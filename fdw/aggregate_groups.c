@@ -222,6 +222,61 @@ groups_find_for_rows(Groups *groups, Scanner *scanner, const uint16 *rows, int n
 	return groups->by_row;
 }
 
+/* Sets changes[i] where row first + i differs from the one before it. */
+static void
+mark_changes(const Vector *vector, int first, int count, uint8 *restrict changes)
+{
+	if (vector->ints != NULL)
+	{
+		const int64 *ints = vector->ints + first;
+
+		for (int i = 1; i < count; i++)
+		{
+			uint64 differing = (uint64) (ints[i] ^ ints[i - 1]);
+
+			changes[i] |= (uint32) (differing | differing >> 32) != 0;
+		}
+	}
+	else
+	{
+		const uint16 *codes = vector->codes + first;
+
+		for (int i = 1; i < count; i++)
+			changes[i] |= codes[i] != codes[i - 1];
+	}
+	if (vector->nulls != NULL)
+	{
+		const uint8 *nulls = (const uint8 *) vector->nulls + first;
+
+		for (int i = 1; i < count; i++)
+			changes[i] |= nulls[i] ^ nulls[i - 1];
+	}
+}
+
+int
+groups_find_runs(Groups *groups, Scanner *scanner, const uint16 *rows, int nrows, uint16 *firsts)
+{
+	uint8 changes[VECTOR_MAX_ROWS];
+	int first = rows[0];
+	int span = rows[nrows - 1] - first + 1;
+	int nruns = 0;
+
+	memset(changes, 0, span);
+	for (int i = 0; i < groups->ncolumns; i++)
+		mark_changes(scanner_vector(scanner, groups->columns[i].slot), first, span, changes);
+	for (int i = 0; i < nrows;)
+	{
+		int after = rows[i] - first + 1;
+		const uint8 *change = memchr(changes + after, 1, span - after);
+
+		if (nruns > nrows / MIN_RUN_ROWS)
+			return 0;
+		firsts[nruns++] = rows[i];
+		i = change != NULL ? rows_below(rows, i, nrows, first + (int) (change - changes)) : nrows;
+	}
+	return nruns;
+}
+
 AggregateState *
 groups_take(Groups *groups, Datum *values, bool *isnull)
 {

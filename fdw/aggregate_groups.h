@@ -9,6 +9,24 @@
 
 typedef struct Groups Groups;
 
+/* How many of the rising "rows" lie below "row", given that the first "known" do. */
+static inline int
+rows_below(const uint16 *rows, int known, int nrows, int row)
+{
+	int high;
+
+	if (known == nrows || rows[known] >= row)
+		return known;
+
+	/* Where no row is left out, the first guess is right. */
+	high = Min(nrows, known + row - rows[known]);
+	if (rows[high - 1] < row)
+		return high;
+	while (rows[known] < row)
+		known++;
+	return known;
+}
+
 /* Lives in the current memory context; the groups themselves go into "context". */
 extern Groups *groups_create(const WideTable *table, List *attnums, int nstates, MemoryContext context);
 
@@ -20,6 +38,16 @@ extern AggregateState *groups_find_for_batch(Groups *groups, Scanner *scanner, c
 
 /* The states of each row's group, by row.  There must be a group column. */
 extern AggregateState *const *groups_find_for_rows(Groups *groups, Scanner *scanner, const uint16 *rows, int nrows);
+
+/* Rows in a row that are of one group are worth adding together if there are this many on average. */
+#define MIN_RUN_ROWS 12
+#define MAX_RUNS (VECTOR_MAX_ROWS / MIN_RUN_ROWS + 1)
+
+/*
+ * Cuts the rows into runs that are of one group each, and writes the first row
+ * of each.  Returns their number, or 0 if they are too short.
+ */
+extern int groups_find_runs(Groups *groups, Scanner *scanner, const uint16 *rows, int nrows, uint16 *firsts);
 
 /*
  * Takes out the oldest group and returns its states, or NULL.  Its columns are

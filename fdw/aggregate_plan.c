@@ -180,13 +180,31 @@ cost_of_rows(const Offer *offer)
 			   (offer->input->rows * share + access->estimate.rows * list_length(access->filtered) * COST_FROM_VECTOR);
 }
 
+/*
+ * An expression such as date_trunc() is mostly there because its column has too
+ * many values, so without statistics that column is taken to be unique.
+ */
+static double
+estimate_output_rows(PlannerInfo *root, const Offer *offer, const PathTarget *target, double input_rows)
+{
+	EstimationInfo info;
+	double rows;
+
+	if (offer->columns == NIL)
+		return 1;
+	rows = estimate_num_groups(root, offer->columns, input_rows, NULL, &info);
+	if ((info.flags & SELFLAG_USED_DEFAULT) && list_difference(offer->columns, target->exprs) != NIL)
+		return input_rows;
+	return rows;
+}
+
 /* With "parallel", a path that shares the rows out as that one does. */
 static Path *
 create_scan_path(PlannerInfo *root, const Offer *offer, RelOptInfo *output, PathTarget *target, List *having,
 				 const Path *parallel)
 {
 	double input_rows = parallel != NULL ? parallel->rows : offer->input->rows;
-	double rows = offer->columns != NIL ? estimate_num_groups(root, offer->columns, input_rows, NULL, NULL) : 1;
+	double rows = estimate_output_rows(root, offer, target, input_rows);
 	double share = parallel != NULL ? 1.0 / (parallel->parallel_workers + 0.5) : 1;
 	Cost startup = offer->scanrel->access.estimate.startup_cost + target->cost.startup + cost_of_rows(offer) * share;
 	Cost total = startup + rows * (cpu_tuple_cost + target->cost.per_tuple);

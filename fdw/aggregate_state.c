@@ -135,13 +135,17 @@ accumulator_plan(const WideTable *table, Index relid, const Aggref *call)
 	return plan;
 }
 
+static bool
+takes_bounds(Accumulation accumulation)
+{
+	return accumulation != ACCUMULATE_FLOAT_SUM && accumulation != ACCUMULATE_FLOAT_MOMENTS &&
+		   accumulation != ACCUMULATE_CALLS;
+}
+
 bool
 accumulator_uses_bounds(const List *plan)
 {
-	Accumulation accumulation = list_nth_int(plan, PLANNED_ACCUMULATION);
-
-	return accumulation != ACCUMULATE_FLOAT_SUM && accumulation != ACCUMULATE_FLOAT_MOMENTS &&
-		   accumulation != ACCUMULATE_CALLS;
+	return takes_bounds(list_nth_int(plan, PLANNED_ACCUMULATION));
 }
 
 bool
@@ -393,9 +397,9 @@ add_integers(Accumulator *accumulator, Accumulation accumulation, Targets target
 		return
 
 static pg_attribute_always_inline void
-add_vector(Accumulator *accumulator, Targets targets, Scanner *scanner, const uint16 *rows, int nrows)
+add_vector(Accumulator *accumulator, Targets targets, Scanner *scanner, const Vector *vector, const uint16 *rows,
+		   int nrows)
 {
-	const Vector *vector = scanner_vector(scanner, accumulator->operand.slot);
 	Value value;
 
 	/* A loop of its own for each, in which the choices above are made by the compiler. */
@@ -417,13 +421,52 @@ add_vector(Accumulator *accumulator, Targets targets, Scanner *scanner, const ui
 			add_value(accumulator, target_of(targets, rows[i]), scanner, value);
 }
 
+/* Finds what the rows' bounds would be, as far as the accumulator needs them.  That loop keeps all in registers. */
+static bool
+add_as_bounds(Accumulator *accumulator, AggregateState *state, const Vector *vector, const uint16 *rows, int nrows)
+{
+	int64 gathered[VECTOR_MAX_ROWS];
+	const int64 *ints = vector->ints + rows[0];
+	Bounds bounds = {.present = nrows};
+
+	if (vector->nulls != NULL || rows[nrows - 1] - rows[0] >= nrows)
+	{
+		int present = 0;
+
+		for (int i = 0; i < nrows; i++)
+		{
+			gathered[present] = vector->ints[rows[i]];
+			present += vector->nulls == NULL || !vector->nulls[rows[i]];
+		}
+		ints = gathered;
+		bounds.present = present;
+	}
+	if (bounds.present == 0)
+		return true;
+	bounds_add_up(ints, bounds.present, &bounds);
+	bounds.min = ints[0];
+	if (accumulator->accumulation == ACCUMULATE_MIN || accumulator->accumulation == ACCUMULATE_MAX)
+		ints_range(ints, bounds.present, &bounds.min, &bounds.max);
+	if (!add_bounds(accumulator, state, &bounds))
+		return false;
+	state->count += bounds.present;
+	return true;
+}
+
 void
 accumulator_add_rows(Accumulator *accumulator, AggregateState *state, Scanner *scanner, const uint16 *rows, int nrows)
 {
-	if (accumulator->accumulation == ACCUMULATE_ROWS)
+	const Vector *vector;
+
+	if (accumulator->accumulation == ACCUMULATE_ROWS || nrows == 0)
+	{
 		state->count += nrows;
-	else if (nrows > 0)
-		add_vector(accumulator, (Targets){.one = state}, scanner, rows, nrows);
+		return;
+	}
+	vector = scanner_vector(scanner, accumulator->operand.slot);
+	if (vector->ints == NULL || !takes_bounds(accumulator->accumulation) ||
+		!add_as_bounds(accumulator, state, vector, rows, nrows))
+		add_vector(accumulator, (Targets){.one = state}, scanner, vector, rows, nrows);
 }
 
 void
@@ -436,5 +479,6 @@ accumulator_add_grouped(Accumulator *accumulator, AggregateState *const *states,
 			states[rows[i]][index].count++;
 	}
 	else if (nrows > 0)
-		add_vector(accumulator, (Targets){.by_row = states, .index = index}, scanner, rows, nrows);
+		add_vector(accumulator, (Targets){.by_row = states, .index = index}, scanner,
+				   scanner_vector(scanner, accumulator->operand.slot), rows, nrows);
 }

@@ -59,6 +59,9 @@ typedef struct Bounds
 
 #define BOUNDS_TAG_BITS 5
 
+/* Sets the kind, the sum and same_tag for at least one integer. */
+extern void bounds_add_up(const int64 *ints, int count, Bounds *bounds);
+
 /* The first eight bytes as an integer; never lower for a higher string. */
 extern int64 bytes_bound(Bytes b);
 

@@ -176,24 +176,6 @@ vector_read(const VectorReader *reader, int row, Value *value, bool *isnull, Val
 	return true;
 }
 
-static bool
-decode_codes(const VectorReader *reader, uint16 *restrict codes)
-{
-	int64 wide[VECTOR_MAX_ROWS];
-	int count = reader->codes.count;
-	uint64 highest = reader->nvalues - 1;
-	uint64 signs = 0;
-
-	if (!ints_decode(&reader->codes, wide))
-		return false;
-	for (int i = 0; i < count; i++)
-	{
-		signs |= (uint64) wide[i] | (highest - (uint64) wide[i]);
-		codes[i] = (uint16) wide[i];
-	}
-	return signs >> 63 == 0;
-}
-
 /*
  * The next two functions serve both ints and codes, "size" telling which.  They
  * work from the end, where no item that is still needed gets overwritten.
@@ -260,17 +242,13 @@ static bool
 decode_int_dictionary(const VectorReader *reader, int64 *ints)
 {
 	int64 entries[VECTOR_MAX_ROWS];
-	uint64 nentries = reader->nvalues;
+	uint16 codes[VECTOR_MAX_ROWS];
 	int count = reader->codes.count;
 
-	if (!ints_decode(&reader->ints, entries) || !ints_decode(&reader->codes, ints))
+	if (!ints_decode(&reader->ints, entries) || !ints_decode_codes(&reader->codes, reader->nvalues, codes))
 		return false;
 	for (int i = 0; i < count; i++)
-	{
-		if (unlikely((uint64) ints[i] >= nentries))
-			return false;
-		ints[i] = entries[ints[i]];
-	}
+		ints[i] = entries[codes[i]];
 	return true;
 }
 
@@ -335,7 +313,7 @@ decode_values(const VectorReader *reader, VectorBuffer *buffer, Vector *vector)
 		for (int i = 0; i < nvalues; i++)
 			codes[i] = (uint16) i;
 	}
-	else if (!decode_codes(reader, codes))
+	else if (!ints_decode_codes(&reader->codes, nvalues, codes))
 		return false;
 	return expand_runs(reader, codes, sizeof(uint16)) && expand_nulls(reader, (char *) codes, sizeof(uint16), vector);
 }

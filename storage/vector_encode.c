@@ -63,8 +63,8 @@ bytes_bound(Bytes b)
 	return (int64) (bound ^ (UINT64CONST(1) << 63));
 }
 
-static void
-measure_ints(const int64 *ints, int count, Bounds *bounds)
+void
+bounds_add_up(const int64 *ints, int count, Bounds *bounds)
 {
 	uint64 differing = 0;
 	uint64 low_halves = 0;
@@ -82,7 +82,6 @@ measure_ints(const int64 *ints, int count, Bounds *bounds)
 	bounds->same_tag = (differing & ((1 << BOUNDS_TAG_BITS) - 1)) == 0;
 	bounds->has_sum = high_halves >= PG_INT32_MIN && high_halves <= PG_INT32_MAX;
 	bounds->sum = bounds->has_sum ? (int64) ((uint64) high_halves << 32 | (uint32) low_halves) : 0;
-	ints_range(ints, count, &bounds->min, &bounds->max);
 }
 
 static void
@@ -412,7 +411,8 @@ write_present(VectorEncoder *encoder, const Value *values, int count, ValueHint 
 		write_value_stages(encoder, values, count, bounds);
 		return;
 	}
-	measure_ints(encoder->ints, count, bounds);
+	bounds_add_up(encoder->ints, count, bounds);
+	ints_range(encoder->ints, count, &bounds->min, &bounds->max);
 	if (encoder->plain)
 		write_ints(encoder, encoder->ints, count);
 	else

@@ -367,3 +367,29 @@ ints_decode(const Ints *ints, int64 *values)
 	}
 	return true;
 }
+
+bool
+ints_decode_codes(const Ints *ints, int entries, uint16 *restrict codes)
+{
+	int64 wide[VECTOR_MAX_ROWS];
+	int count = ints->count;
+	uint64 signs = 0;
+
+	if (ints->form == FORM_PACKED && ints->body.base == 0 && ints->body.step == 1 && ints->body.width <= NARROW_WIDTH)
+	{
+		int16 highest = 0;
+
+		packed_decode_narrow(&ints->body, count, codes);
+		for (int i = 0; i < count; i++)
+			highest = Max(highest, (int16) codes[i]);
+		return highest < entries;
+	}
+	if (!ints_decode(ints, wide))
+		return false;
+	for (int i = 0; i < count; i++)
+	{
+		signs |= (uint64) wide[i] | ((uint64) entries - 1 - (uint64) wide[i]);
+		codes[i] = (uint16) wide[i];
+	}
+	return signs >> 63 == 0;
+}

@@ -32,4 +32,7 @@ extern void ints_open(Ints *ints, ByteReader *in, int count);
 extern int64 ints_get(const Ints *ints, int i);
 extern bool ints_decode(const Ints *ints, int64 *values);
 
+/* The same for codes into a dictionary; false unless all lie below "entries". */
+extern bool ints_decode_codes(const Ints *ints, int entries, uint16 *codes);
+
 #endif

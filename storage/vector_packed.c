@@ -178,3 +178,28 @@ packed_decode(const Packed *packed, int count, int64 *values)
 	for (int i = groups * 8; i < count; i++)
 		values[i] = packed_get(packed, i);
 }
+
+/* Spreads four values at a time over the quarters of a word. */
+void
+packed_decode_narrow(const Packed *packed, int count, uint16 *values)
+{
+	const uint8 *data = packed->data;
+	int width = packed->width;
+	uint64 pair = (UINT64CONST(1) << 2 * width) - 1;
+	uint64 singles = ((UINT64CONST(1) << width) - 1) * UINT64CONST(0x100000001);
+	int i = 0;
+
+	for (size_t bit = 0; i + 4 <= count; i += 4, bit += 4 * width)
+	{
+		uint64 word = load_word(data + bit / 8) >> (bit % 8);
+
+		word = (word & pair) | (word >> 2 * width & pair) << 32;
+		word = (word & singles) | (word >> width & singles) << 16;
+#ifdef WORDS_BIGENDIAN
+		word = word << 48 | (word & 0xffff0000) << 16 | (word >> 16 & 0xffff0000) | word >> 48;
+#endif
+		memcpy(values + i, &word, sizeof(word));
+	}
+	for (; i < count; i++)
+		values[i] = (uint16) packed_bits(data, width, i);
+}

@@ -49,4 +49,8 @@ extern void packed_write(StringInfo out, const Packed *packed, const int64 *valu
 extern void packed_open(Packed *packed, ByteReader *in, int count);
 extern void packed_decode(const Packed *packed, int count, int64 *values);
 
+/* The bare bits of a list that is at most NARROW_WIDTH wide. */
+#define NARROW_WIDTH 14
+extern void packed_decode_narrow(const Packed *packed, int count, uint16 *values);
+
 #endif
