@@ -10,7 +10,13 @@ install_packages() {
 	((EUID == 0)) || sudo=(sudo)
 	echo "Installing ${missing[*]}" >&2
 	"${sudo[@]}" apt-get -qq update
-	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" >&2
+	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+	# Debian starts these as services, but the tests run copies of their own.
+	for package in "${missing[@]}"; do
+		if [[ $package =~ ^(pgbouncer|prometheus-postgres-exporter)$ && -d /run/systemd/system ]]; then
+			"${sudo[@]}" systemctl disable --now "$package"
+		fi
+	done
 }
 
 # Without PG_CONFIG, the distribution's own PostgreSQL is installed and chosen.
