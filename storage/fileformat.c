@@ -246,7 +246,7 @@ decode_layout(ByteReader *in, int ntables, Directory *directory)
 {
 	if (get_varint(in) != FORMAT_VERSION)
 		return false;
-	directory->nkeys = get_count(in, MAX_KEY_PARTS);
+	directory->nkeys = get_count(in, MAX_SECTION);
 	directory->salted = get_bounded(in, 1) != 0;
 	directory->filter_table = (int) get_bounded(in, ntables - 1);
 	directory->ncolumns = get_count(in, MAX_SECTION);
@@ -290,7 +290,7 @@ directory_decode(Bytes entry, const FileInfo *file, Directory *directory)
 		return false;
 	directory->blocks = NULL;
 	directory->first_rows = NULL;
-	for (directory->nblocks = 0; rows < file->rows; directory->nblocks++)
+	for (directory->nblocks = 0; in.at < in.end && rows <= MAX_FILE_ROWS; directory->nblocks++)
 	{
 		int n = directory->nblocks;
 
@@ -303,6 +303,9 @@ directory_decode(Bytes entry, const FileInfo *file, Directory *directory)
 		rows += previous.rows;
 		dead_rows += previous.dead_rows;
 	}
+	directory->rows = (int32) rows;
+	if (file->rows == UNKNOWN_ROWS)
+		return rows > 0 && rows <= MAX_FILE_ROWS;
 	return in.at == in.end && rows == file->rows && dead_rows == file->dead_rows &&
 		   bytes_equal(previous.last_key, file->last_key);
 }

@@ -111,6 +111,7 @@ typedef struct Directory
 	int filter_table; /* or 0 */
 	int ncolumns;
 	FileColumn *columns; /* the key parts, then by rising id */
+	int32 rows;
 	int nblocks;
 	BlockInfo *blocks;
 	int32 *first_rows; /* of each block, counted from the start of the file */
@@ -119,6 +120,9 @@ typedef struct Directory
 /* The layout comes first; each block's entry is appended to it. */
 extern void directory_encode_layout(StringInfo out, const Directory *directory);
 extern void directory_encode_block(StringInfo out, const BlockInfo *block, const BlockInfo *previous);
+
+/* In the FileInfo of a file whose entry is lost: only its id and tables are known. */
+#define UNKNOWN_ROWS (-1)
 
 /* The keys point into "entry". */
 extern bool directory_decode(Bytes entry, const FileInfo *file, Directory *directory);

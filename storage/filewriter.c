@@ -215,6 +215,8 @@ filewriter_begin(Store *store, const Bytes *splits, int nsplits, CommandId cid)
 	writer->columns = palloc0(sizeof(ColumnBuffer) * ncolumns);
 	writer->maps = palloc(sizeof(ColumnBuffer *) * ncolumns);
 	writer->cells = palloc(sizeof(PendingCell) * ncolumns);
+	writer->parts = palloc(sizeof(Value) * store->schema->nkeys);
+	writer->null_parts = palloc(sizeof(bool) * store->schema->nkeys);
 	lay_out_columns(writer);
 	choose_limits(writer);
 

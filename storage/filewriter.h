@@ -125,8 +125,8 @@ struct FileWriter
 
 	/* The row being added. */
 	Bytes key;
-	Value parts[MAX_KEY_PARTS];
-	bool null_parts[MAX_KEY_PARTS];
+	Value *parts;
+	bool *null_parts;
 	CellClock clock;
 	EditStats row_edits;
 	int64 row_bytes;

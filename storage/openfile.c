@@ -272,7 +272,7 @@ openfile_pages(OpenFile *file, const FileAccess *access, int column, int *npages
 		Bytes entry = read_directory_entry(file, access, number, file->context);
 		MemoryContext caller = MemoryContextSwitchTo(file->context);
 
-		open->has_pages = map_pages_decode(entry, file->rows, &open->pages, &open->npages);
+		open->has_pages = map_pages_decode(entry, file->directory.rows, &open->pages, &open->npages);
 		MemoryContextSwitchTo(caller);
 		account(file);
 		if (!open->has_pages)
