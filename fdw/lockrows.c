@@ -57,13 +57,11 @@ static void
 lock_row(RowLocker *locker, const ExecRowMark *mark, TupleTableSlot *slot, bool *updated)
 {
 	RowLockMode mode = mark->strength >= LCS_FORNOKEYUPDATE ? ROWLOCK_EXCLUSIVE : ROWLOCK_SHARE;
-	Bytes key = bytes_of(locker->key.data, locker->key.len);
 	StoredRow now;
 	RowFate fate;
 
-	if (!rowwriter_lock(locker->writer, key, mode, mark->waitPolicy))
+	if (!rowwriter_lock_seen(locker->writer, &locker->key, mode, mark->waitPolicy, &fate))
 		return;
-	fate = rowwriter_fate(locker->writer, key);
 	if (fate == ROW_WRITTEN_BY_COMMAND || fate == ROW_WRITTEN_BY_LATER_COMMAND)
 		return;
 	*updated = fate == ROW_WRITTEN_BY_OTHERS;
@@ -71,7 +69,7 @@ lock_row(RowLocker *locker, const ExecRowMark *mark, TupleTableSlot *slot, bool 
 		rowwriter_refuse_stale_snapshot(false);
 
 	/* The row is needed even if unchanged: another table's row can cause a recheck. */
-	now = rowwriter_read(locker->writer, key);
+	now = rowwriter_read(locker->writer, bytes_of(locker->key.data, locker->key.len));
 	if (now.scanner == NULL)
 		return;
 	tuple_read_row(locker->table, now.scanner, now.row, slot);

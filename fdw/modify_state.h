@@ -29,7 +29,6 @@ typedef struct ModifyState
 	bool *assigned;						/* by attnum - 1 */
 	bool *changed;
 	bool partial_old_row; /* see modify_needs_old_row() */
-	bool scan_is_current; /* the subplan has returned the locked row as it is now */
 	StringInfoData new_key;
 
 	/* A cells_of table has only this, "node" and "target". */

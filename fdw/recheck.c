@@ -122,9 +122,7 @@ lock_row(ModifyState *state, TupleTableSlot *plan_row)
 	RowFate fate;
 
 	encode_old_key(state, plan_row);
-	rowwriter_lock(state->editor.writer, modify_key(state), ROWLOCK_EXCLUSIVE, LockWaitBlock);
-	fate = rowwriter_fate(state->editor.writer, modify_key(state));
-	state->scan_is_current = fate == ROW_UNCHANGED;
+	(void) rowwriter_lock_seen(state->editor.writer, &state->key, ROWLOCK_EXCLUSIVE, LockWaitBlock, &fate);
 	if (fate == ROW_WRITTEN_BY_LATER_COMMAND)
 		refuse_triggered_change(state);
 	if (fate == ROW_WRITTEN_BY_OTHERS)

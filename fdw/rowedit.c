@@ -527,6 +527,7 @@ rowedit_move(RowEditor *editor, Bytes from, Bytes to, StoredRow old, TupleTableS
 		return false;
 	draft_finish(&draft);
 	rowedit_delete(editor, from);
+	rowwriter_note_move(editor->writer, from, to);
 	return true;
 }
 

@@ -12,6 +12,7 @@
 #include "storage/lockdefs.h"
 #include "fdw/index.h"
 #include "fdw/rowwriter.h"
+#include "storage/rowlock_moves.h"
 #include "storage/settings.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
@@ -70,6 +71,7 @@ struct RowWriter
 	bool highest_known;
 
 	Lookout *lookouts[LOOKOUT_KINDS];
+	MoveTrail *trail;
 };
 
 static WriteCount *
@@ -302,6 +304,53 @@ rowwriter_fate(RowWriter *writer, Bytes key)
 		!differs_from_snapshot(writer, SEES_LATEST, key))
 		return ROW_UNCHANGED;
 	return ROW_WRITTEN_BY_OTHERS;
+}
+
+static Bytes
+key_now(RowWriter *writer, Bytes seen)
+{
+	if (writer->trail == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(writer->context);
+
+		writer->trail = moves_open_trail(writer->table->store, writer->snapshot);
+		MemoryContextSwitchTo(caller);
+	}
+	return moves_follow(writer->trail, seen);
+}
+
+bool
+rowwriter_lock_seen(RowWriter *writer, StringInfo key, RowLockMode mode, LockWaitPolicy policy, RowFate *fate)
+{
+	Bytes locked = bytes_of(key->data, key->len);
+	Bytes seen;
+	Bytes now;
+
+	if (!rowwriter_lock(writer, locked, mode, policy))
+		return false;
+	*fate = rowwriter_fate(writer, locked);
+	if (*fate == ROW_UNCHANGED || IsolationUsesXactSnapshot())
+		return true;
+
+	seen = bytes_copy(locked);
+	while (!bytes_equal(now = key_now(writer, seen), locked))
+	{
+		resetStringInfo(key);
+		put_raw(key, now);
+		locked = bytes_of(key->data, key->len);
+		if (!rowwriter_lock(writer, locked, mode, policy))
+			return false;
+		*fate = rowwriter_fate(writer, locked);
+		if (*fate == ROW_UNCHANGED)
+			*fate = ROW_WRITTEN_BY_OTHERS;
+	}
+	return true;
+}
+
+void
+rowwriter_note_move(RowWriter *writer, Bytes from, Bytes to)
+{
+	rowlock_note_move(writer->locks, from, to);
 }
 
 static StoredRow

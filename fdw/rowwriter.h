@@ -46,6 +46,16 @@ extern void rowwriter_end(RowWriter *writer);
 /* Returns false for a row that LockWaitSkip skips. */
 extern bool rowwriter_lock(RowWriter *writer, Bytes key, RowLockMode mode, LockWaitPolicy policy);
 
+/*
+ * Locks the row that the snapshot shows under "key", and tells its fate.  If
+ * others have moved the row, "key" is replaced with the one that it has now.
+ */
+extern bool rowwriter_lock_seen(RowWriter *writer, StringInfo key, RowLockMode mode, LockWaitPolicy policy,
+								RowFate *fate);
+
+/* Lets other transactions follow a row to its new key. */
+extern void rowwriter_note_move(RowWriter *writer, Bytes from, Bytes to);
+
 /* The next three take the key that was locked last, in a mode other than ROWLOCK_PUT. */
 extern RowFate rowwriter_fate(RowWriter *writer, Bytes key);
 

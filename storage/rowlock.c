@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 #include "storage/hlog.h"
 #include "storage/lmgr.h"
+#include "storage/rowlock_moves.h"
 #include "storage/rowlock_table.h"
 #include "storage/shared.h"
 #include "utils/memutils.h"
@@ -51,6 +52,7 @@ struct RowLocks
 	uint64 newest_writer; /* of its key, among the others */
 	uint64 epoch;
 	uint64 drops_seen;
+	OwnMoves moves;
 };
 
 /* In TopTransactionContext, the most recently used first. */
@@ -66,15 +68,20 @@ hash_of_key(Bytes key)
 	return (hash & ~TAG_FLAG_MASK) | (TAG_FLAG_MASK + 1);
 }
 
+static bool
+table_exists(const RowLocks *locks)
+{
+	return SearchSysCacheExists1(RELOID, ObjectIdGetDatum(locks->relid));
+}
+
 static void
 save_for_prepare(RowLocks *locks)
 {
 	StringInfoData body;
 
-	if (locks->owner == 0 || !SearchSysCacheExists1(RELOID, ObjectIdGetDatum(locks->relid)))
-		return;
 	initStringInfo(&body);
 	put_varint(&body, FORMAT_VERSION);
+	put_varint(&body, LOCKS_BATCH_TAGS);
 	LWLockAcquire(&locks->shared->rowlock_lock, LW_EXCLUSIVE);
 	locktable_list_own(&locks->shared->rowlocks, U64FromFullTransactionId(GetTopFullTransactionId()), &body);
 	LWLockRelease(&locks->shared->rowlock_lock);
@@ -97,6 +104,7 @@ shrink_if_large(StoreShared *shared, void *arg)
 static void
 at_transaction_event(XactEvent event, void *arg)
 {
+	bool ending = event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE;
 	bool ended = event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT;
 	dlist_iter iter;
 
@@ -104,9 +112,11 @@ at_transaction_event(XactEvent event, void *arg)
 	{
 		RowLocks *locks = dlist_container(RowLocks, node, iter.cur);
 
-		if (event == XACT_EVENT_PRE_PREPARE)
+		if (ending && locks->moves.moves != NIL && table_exists(locks))
+			moves_publish(&locks->moves, locks->store);
+		if (event == XACT_EVENT_PRE_PREPARE && locks->owner != 0 && table_exists(locks))
 			save_for_prepare(locks);
-		else if (ended && locks->entered > FEW_KEYS)
+		if (ended && locks->entered > FEW_KEYS)
 			shared_each_store(shrink_if_large, locks);
 	}
 	if (ended || event == XACT_EVENT_PREPARE)
@@ -130,6 +140,7 @@ at_subtransaction_event(SubXactEvent event, SubTransactionId self, SubTransactio
 	{
 		RowLocks *locks = dlist_container(RowLocks, node, iter.cur);
 
+		moves_roll_back(&locks->moves, self);
 		for (int mode = 0; mode < ROWLOCK_MODES; mode++)
 		{
 			if (aborted != 0 && locks->modes[mode].escalated_by >= aborted)
@@ -144,11 +155,12 @@ read_prepared_locks(TransactionId xid, Bytes body, void *arg)
 {
 	StringInfo requests = arg;
 	ByteReader in = reader_of(body);
-	uint64 next = U64FromFullTransactionId(ReadNextFullTransactionId());
-	LockRequest request = {.owner = next - (uint32) ((uint32) next - xid)};
+	LockRequest request = {.owner = full_xid_near(xid, U64FromFullTransactionId(ReadNextFullTransactionId()))};
 
 	if (get_varint(&in) != FORMAT_VERSION)
 		reader_fail(&in);
+	if (get_varint(&in) == LOCKS_BATCH_MOVES)
+		return;
 	while (reader_left(&in) > 0)
 	{
 		uint64 tag = get_varint(&in);
@@ -183,6 +195,10 @@ recover_prepared_locks(Store *store)
 		locktable_survey_key(table, request, &survey);
 		if (!survey.held)
 			locktable_enter(table, request, &survey, false);
+
+		/* It may have changed keys too. */
+		table->newest_earlier_mover = Max(table->newest_earlier_mover, request->owner);
+		table->movers++;
 	}
 	table->recovered = true;
 	LWLockRelease(&store->shared->rowlock_lock);
@@ -345,9 +361,13 @@ rowlock_acquire(RowLocks *locks, Bytes key, RowLockMode mode, LockWaitPolicy pol
 bool
 rowlock_snapshot_is_current(const RowLocks *locks, Snapshot snapshot)
 {
-	uint64 xmin = locks->owner + (int32) (snapshot->xmin - (TransactionId) locks->owner);
+	return locks->newest_writer < full_xid_near(snapshot->xmin, locks->owner);
+}
 
-	return locks->newest_writer < xmin;
+void
+rowlock_note_move(RowLocks *locks, Bytes from, Bytes to)
+{
+	moves_add(&locks->moves, from, to);
 }
 
 uint64

@@ -45,4 +45,7 @@ extern bool rowlock_snapshot_is_current(const RowLocks *locks, Snapshot snapshot
  */
 extern uint64 rowlock_epoch(const RowLocks *locks);
 
+/* A row gets another key; both are locked exclusively.  See rowlock_moves.h. */
+extern void rowlock_note_move(RowLocks *locks, Bytes from, Bytes to);
+
 #endif

@@ -16,6 +16,15 @@ typedef struct RowLockEntry
 	uint64 owner; /* a full (sub)transaction id; 0 in a free entry */
 } RowLockEntry;
 
+#define ROWLOCK_RECENT_MOVERS 32
+
+/* A transaction that has changed keys, and the batch that lists them. */
+typedef struct RowMover
+{
+	uint64 owner;
+	int64 stamp;
+} RowMover;
+
 /* Starts as zeroes. */
 typedef struct RowLockShared
 {
@@ -28,9 +37,21 @@ typedef struct RowLockShared
 	uint64 newest_dropped;
 	uint64 drops;
 
+	/* rowlock_moves.c: how many there have been, the last few, and the newest owner among the rest. */
+	uint64 movers;
+	RowMover recent_movers[ROWLOCK_RECENT_MOVERS];
+	uint64 newest_earlier_mover;
+
 	bool recovered; /* the locks of prepared transactions are in */
 	RowLockEntry inline_entries[ROWLOCK_INLINE_ENTRIES];
 } RowLockShared;
+
+/* The full form of a transaction id that is less than 2^31 away from "near". */
+static inline uint64
+full_xid_near(TransactionId xid, uint64 near)
+{
+	return near + (int32) (xid - (TransactionId) near);
+}
 
 /* Frees what it holds in shared_area(); the table is gone. */
 extern void rowlock_shared_free(RowLockShared *locks);
