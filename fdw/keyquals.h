@@ -40,6 +40,13 @@ typedef struct KeyQuals
 	uint32 fixed; /* a bit for each part that has one value in all rows */
 	int nparts;	  /* the leading parts that the program looks at */
 	bool skips;	  /* it seeks from one value of a leading part to the next */
+	int skip_parts;
+
+	/* For estimates. */
+	int listed_parts; /* the leading parts that are held to lists of values ... */
+	double points;	  /* ... and about how many combinations those make */
+	List *ranging;	  /* the used clauses that do more than that */
+	uint32 missed;	  /* a bit for each part in conditions that need more skipping */
 } KeyQuals;
 
 /*

@@ -60,6 +60,9 @@ extern void keyreader_reinitialize_dsm(KeyReader *reader, void *coordinate);
 extern void keyreader_initialize_worker(KeyReader *reader, void *coordinate);
 extern void keyreader_shutdown(KeyReader *reader);
 
+/* An expression without Vars as SQL, or "?" if its value comes from another plan node. */
+extern char *explain_value(Node *expr);
+
 /* "Rowkey Ranges" and "Regions". */
 extern void keyreader_explain(KeyReader *reader, ExplainState *es);
 

@@ -1,0 +1,190 @@
+/*
+ * keyreader_parallel.c
+ *		Divides a table's keys among the processes of a parallel scan.
+ *
+ * The leader cuts the stored keys into shares at the edges of files and blocks.
+ * Each process takes one share after another, and reads the ranges within it.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "fdw/keyreader_state.h"
+#include "miscadmin.h"
+#include "port/atomics.h"
+#include "storage/spin.h"
+
+/* Each share walks the ranges anew, so there are only enough to keep the workers even. */
+#define MAX_SHARES 128
+#define MIN_SHARE_ROWS 4096
+
+typedef struct SharedScan
+{
+	pg_atomic_uint32 next_share;
+	slock_t mutex;
+	ReadCounters counters; /* of the workers that are done */
+
+	/* Cut i is the bytes from ends[i - 1] to ends[i], after this array. */
+	int ncuts;
+	uint32 ends[FLEXIBLE_ARRAY_MEMBER];
+} SharedScan;
+
+typedef struct Cutter
+{
+	List *cuts;
+	int64 share_rows;
+	int64 rows; /* since the last cut */
+} Cutter;
+
+static int64
+layer_rows(const Layer *layer)
+{
+	int64 rows = 0;
+
+	for (int i = 0; i < layer->nfiles; i++)
+		rows += layer->files[i]->rows;
+	return rows;
+}
+
+/* The cut is the lowest string above the last key, so that a block stays in one share. */
+static void
+cut_after(Cutter *cutter, Bytes last_key, int64 rows)
+{
+	StringInfo cut;
+
+	cutter->rows += rows;
+	if (cutter->rows < cutter->share_rows)
+		return;
+	cut = makeStringInfo();
+	put_raw(cut, last_key);
+	appendStringInfoChar(cut, '\0');
+	cutter->cuts = lappend(cutter->cuts, cut);
+	cutter->rows = 0;
+}
+
+static List *
+cut_keys(View *view)
+{
+	const Layer *largest = NULL;
+	FileCursor *cursor;
+	Cutter cutter = {0};
+
+	for (int i = 0; i < view->manifest->nlayers; i++)
+		if (largest == NULL || layer_rows(&view->manifest->layers[i]) > layer_rows(largest))
+			largest = &view->manifest->layers[i];
+	if (largest == NULL)
+		return NIL;
+
+	cutter.share_rows = Max(layer_rows(largest) / MAX_SHARES, MIN_SHARE_ROWS);
+	cursor = filecursor_create(view->store, view->schema, view->snapshot, palloc0(sizeof(ReadCounters)));
+	for (int i = 0; i < largest->nfiles; i++)
+	{
+		const FileInfo *file = largest->files[i];
+		const BlockInfo *blocks = NULL;
+		int nblocks = 0;
+
+		CHECK_FOR_INTERRUPTS();
+		if (file->rows < 2 * cutter.share_rows)
+			cut_after(&cutter, file->last_key, file->rows);
+		else
+			blocks = filecursor_open(cursor, file, &nblocks);
+		for (int block = 0; block < nblocks; block++)
+			cut_after(&cutter, blocks[block].last_key, blocks[block].rows);
+	}
+	return cutter.cuts;
+}
+
+static char *
+cut_bytes(SharedScan *shared)
+{
+	return (char *) &shared->ends[shared->ncuts];
+}
+
+static Bytes
+nth_cut(SharedScan *shared, int n)
+{
+	uint32 start = n > 0 ? shared->ends[n - 1] : 0;
+
+	if (n < 0 || n >= shared->ncuts)
+		return bytes_of("", 0);
+	return bytes_of(cut_bytes(shared) + start, shared->ends[n] - start);
+}
+
+Size
+keyreader_estimate_dsm(KeyReader *reader)
+{
+	MemoryContext caller = MemoryContextSwitchTo(reader->context);
+	Size size = sizeof(SharedScan);
+	ListCell *cell;
+
+	if (reader->cuts == NIL)
+		reader->cuts = cut_keys(keyreader_view(reader));
+	foreach(cell, reader->cuts)
+		size += sizeof(uint32) + ((StringInfo) lfirst(cell))->len;
+	MemoryContextSwitchTo(caller);
+	return size;
+}
+
+void
+keyreader_initialize_dsm(KeyReader *reader, void *coordinate)
+{
+	SharedScan *shared = coordinate;
+	uint32 end = 0;
+	ListCell *cell;
+
+	pg_atomic_init_u32(&shared->next_share, 0);
+	SpinLockInit(&shared->mutex);
+	shared->counters = (ReadCounters){0};
+	shared->ncuts = list_length(reader->cuts);
+	foreach(cell, reader->cuts)
+	{
+		StringInfo cut = lfirst(cell);
+
+		memcpy(cut_bytes(shared) + end, cut->data, cut->len);
+		end += cut->len;
+		shared->ends[foreach_current_index(cell)] = end;
+	}
+	reader->shared = shared;
+}
+
+void
+keyreader_reinitialize_dsm(KeyReader *reader, void *coordinate)
+{
+	reader->shared = coordinate;
+	pg_atomic_write_u32(&reader->shared->next_share, 0);
+}
+
+void
+keyreader_initialize_worker(KeyReader *reader, void *coordinate)
+{
+	reader->shared = coordinate;
+}
+
+bool
+keyreader_claim(KeyReader *reader, KeyRange *share)
+{
+	uint32 n = pg_atomic_fetch_add_u32(&reader->shared->next_share, 1);
+
+	if (n > (uint32) reader->shared->ncuts)
+		return false;
+	*share = (KeyRange){nth_cut(reader->shared, (int) n - 1), nth_cut(reader->shared, (int) n), false};
+	return true;
+}
+
+void
+keyreader_shutdown(KeyReader *reader)
+{
+	SharedScan *shared = reader->shared;
+	ReadCounters own = reader->counters;
+
+	if (shared == NULL)
+		return;
+	if (reader->buckets != NULL)
+		buckets_count(reader->buckets, &own);
+	SpinLockAcquire(&shared->mutex);
+	if (IsParallelWorker())
+		counters_add(&shared->counters, &own);
+	else
+		counters_add(&reader->counters, &shared->counters);
+	SpinLockRelease(&shared->mutex);
+	reader->shared = NULL;
+}
