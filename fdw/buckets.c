@@ -35,16 +35,6 @@ struct BucketReader
 };
 
 static int
-salted_parts(const Schema *schema)
-{
-	int count = schema->nkeys;
-
-	while (count > 0 && !schema->columns[count - 1].salted)
-		count--;
-	return count;
-}
-
-static int
 bucket_of(const Schema *schema, Bytes start, int nparts)
 {
 	char *key = palloc(2 * (start.len + 1));

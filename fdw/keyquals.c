@@ -66,6 +66,12 @@ keyquals_parts_of(PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns,
 	return term != NULL ? term->parts : 0;
 }
 
+int
+keyquals_buckets(const KeyQuals *quals, const Schema *schema)
+{
+	return schema->salt_buckets > 0 && quals->listed_parts < salted_parts(schema) ? schema->salt_buckets : 1;
+}
+
 /* What is left of a term when only the parts in "listed" have lists of values, or NULL. */
 static KeyTerm *
 prune(KeyTerm *term, uint32 listed)

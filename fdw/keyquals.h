@@ -59,6 +59,9 @@ typedef struct KeyQuals
 extern void keyquals_extract(KeyQuals *quals, PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns,
 							 List *clauses, int skip_parts);
 
+/* The salt buckets that each range has to be read from. */
+extern int keyquals_buckets(const KeyQuals *quals, const Schema *schema);
+
 /* The key parts that one RestrictInfo could narrow, as bits. */
 extern uint32 keyquals_parts_of(PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns, RestrictInfo *clause);
 

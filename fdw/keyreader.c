@@ -21,6 +21,7 @@ keyreader_begin(const WideTable *table, PlanState *parent, List *program, List *
 	reader->program = program;
 	reader->exprs = exprs;
 	reader->order = order;
+	reader->as_of = widecol_settings.as_of;
 	reader->context = CurrentMemoryContext;
 	reader->states = (ExprState **) palloc0(sizeof(ExprState *) * list_length(exprs));
 	reader->values = palloc(sizeof(NullableDatum) * list_length(exprs));
@@ -62,7 +63,7 @@ keyreader_view(KeyReader *reader)
 		MemoryContext caller = MemoryContextSwitchTo(reader->context);
 
 		reader->view = view_open(reader->table->store, reader->parent->state->es_snapshot);
-		reader->view->as_of = widecol_settings.as_of;
+		reader->view->as_of = reader->as_of;
 		MemoryContextSwitchTo(caller);
 	}
 	return reader->view;

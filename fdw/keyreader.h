@@ -9,7 +9,11 @@
 #define WIDECOL_KEYREADER_H
 
 #include "commands/explain.h"
-#include "nodes/execnodes.h"
+#include "foreign/fdwapi.h"
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
 
 #include "fdw/tuple.h"
 
@@ -53,6 +57,12 @@ extern ReadCounters *keyreader_counters(KeyReader *reader);
 /* Opens the view if need be. */
 extern View *keyreader_view(KeyReader *reader);
 
+/*
+ * Fills in the parallel callbacks of a kind of scan whose fdw_state starts with
+ * a pointer to its KeyReader.
+ */
+extern void keyreader_parallel_routines(FdwRoutine *routine);
+
 /* What the parallel scan callbacks of the same names have to do.  The order must be KEY_ORDER_ANY. */
 extern Size keyreader_estimate_dsm(KeyReader *reader);
 extern void keyreader_initialize_dsm(KeyReader *reader, void *coordinate);
@@ -65,6 +75,9 @@ extern char *explain_value(Node *expr);
 
 /* "Rowkey Ranges" and "Regions". */
 extern void keyreader_explain(KeyReader *reader, ExplainState *es);
+
+/* Shows the names of the first "nparts" key parts. */
+extern void keyreader_explain_parts(const KeyReader *reader, const char *label, int nparts, ExplainState *es);
 
 /* Under ANALYZE: "Blocks Read", "Bloom Skips" and "Rows Examined", with "more" added unless it is NULL. */
 extern void keyreader_explain_counters(KeyReader *reader, const ReadCounters *more, ExplainState *es);

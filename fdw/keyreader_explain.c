@@ -12,11 +12,6 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
-#if PG_VERSION_NUM >= 180000
-#include "commands/explain_format.h"
-#include "commands/explain_state.h"
-#endif
-
 static const char *const operator_names[] = {
 	[KEY_AND] = " AND ",
 	[KEY_OR] = " OR ",
@@ -206,6 +201,16 @@ keyreader_explain(KeyReader *reader, ExplainState *es)
 	if (skipped >= 0)
 		ExplainPropertyText("Skip Scan", part_name(reader, skipped), es);
 	explain_regions(regions, nregions, es);
+}
+
+void
+keyreader_explain_parts(const KeyReader *reader, const char *label, int nparts, ExplainState *es)
+{
+	List *names = NIL;
+
+	for (int part = 0; part < nparts; part++)
+		names = lappend(names, pstrdup(part_name(reader, part)));
+	ExplainPropertyList(label, names, es);
 }
 
 void

@@ -9,6 +9,7 @@
 
 #include "access/parallel.h"
 #include "fdw/keyreader_state.h"
+#include "fdw/sample.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
 #include "storage/spin.h"
@@ -35,16 +36,6 @@ typedef struct Cutter
 	int64 rows; /* since the last cut */
 } Cutter;
 
-static int64
-layer_rows(const Layer *layer)
-{
-	int64 rows = 0;
-
-	for (int i = 0; i < layer->nfiles; i++)
-		rows += layer->files[i]->rows;
-	return rows;
-}
-
 /* The cut is the lowest string above the last key, so that a block stays in one share. */
 static void
 cut_after(Cutter *cutter, Bytes last_key, int64 rows)
@@ -64,17 +55,15 @@ cut_after(Cutter *cutter, Bytes last_key, int64 rows)
 static List *
 cut_keys(View *view)
 {
-	const Layer *largest = NULL;
+	int64 rows;
+	const Layer *largest = largest_layer(view->manifest, &rows);
 	FileCursor *cursor;
 	Cutter cutter = {0};
 
-	for (int i = 0; i < view->manifest->nlayers; i++)
-		if (largest == NULL || layer_rows(&view->manifest->layers[i]) > layer_rows(largest))
-			largest = &view->manifest->layers[i];
 	if (largest == NULL)
 		return NIL;
 
-	cutter.share_rows = Max(layer_rows(largest) / MAX_SHARES, MIN_SHARE_ROWS);
+	cutter.share_rows = Max(rows / MAX_SHARES, MIN_SHARE_ROWS);
 	cursor = filecursor_create(view->store, view->schema, view->snapshot, palloc0(sizeof(ReadCounters)));
 	for (int i = 0; i < largest->nfiles; i++)
 	{
@@ -187,4 +176,50 @@ keyreader_shutdown(KeyReader *reader)
 		counters_add(&reader->counters, &shared->counters);
 	SpinLockRelease(&shared->mutex);
 	reader->shared = NULL;
+}
+
+static KeyReader *
+reader_of_scan(ForeignScanState *node)
+{
+	return *(KeyReader **) node->fdw_state;
+}
+
+static Size
+estimate_dsm(ForeignScanState *node, ParallelContext *context)
+{
+	return keyreader_estimate_dsm(reader_of_scan(node));
+}
+
+static void
+initialize_dsm(ForeignScanState *node, ParallelContext *context, void *coordinate)
+{
+	keyreader_initialize_dsm(reader_of_scan(node), coordinate);
+}
+
+static void
+reinitialize_dsm(ForeignScanState *node, ParallelContext *context, void *coordinate)
+{
+	keyreader_reinitialize_dsm(reader_of_scan(node), coordinate);
+}
+
+static void
+initialize_worker(ForeignScanState *node, shm_toc *toc, void *coordinate)
+{
+	keyreader_initialize_worker(reader_of_scan(node), coordinate);
+}
+
+static void
+shutdown_scan(ForeignScanState *node)
+{
+	keyreader_shutdown(reader_of_scan(node));
+}
+
+void
+keyreader_parallel_routines(FdwRoutine *routine)
+{
+	routine->EstimateDSMForeignScan = estimate_dsm;
+	routine->InitializeDSMForeignScan = initialize_dsm;
+	routine->ReInitializeDSMForeignScan = reinitialize_dsm;
+	routine->InitializeWorkerForeignScan = initialize_worker;
+	routine->ShutdownForeignScan = shutdown_scan;
 }

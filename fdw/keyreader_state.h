@@ -15,6 +15,7 @@ struct KeyReader
 	List *program;
 	List *exprs;
 	KeyOrder order;
+	int64 as_of;
 	MemoryContext context;
 
 	/* Set up by the first read. */

@@ -84,16 +84,27 @@ projection_add(Projection *projection, AttrNumber attnum, int position)
 	projection->outputs[projection->count++] = output;
 }
 
-void
-projection_narrow_map(Projection *projection, AttrNumber attnum, List *qualifiers)
+static Bytes
+text_bytes(const text *string)
 {
-	for (int i = 0; i < projection->count; i++)
-	{
-		if (projection->outputs[i].attnum != attnum)
-			continue;
-		projection->outputs[i].narrowed = true;
-		projection->outputs[i].qualifiers = qualifiers;
-	}
+	return bytes_of(VARDATA_ANY(string), VARSIZE_ANY_EXHDR(string));
+}
+
+void
+projection_narrow_map(Projection *projection, AttrNumber attnum, text *qualifier)
+{
+	Output *output = projection->outputs;
+	ListCell *cell;
+
+	while (output->attnum != attnum)
+		output++;
+	output->narrowed = true;
+	if (qualifier == NULL)
+		return;
+	foreach(cell, output->qualifiers)
+		if (bytes_equal(text_bytes(lfirst(cell)), text_bytes(qualifier)))
+			return;
+	output->qualifiers = lappend(output->qualifiers, qualifier);
 }
 
 static void
@@ -193,7 +204,7 @@ read_cells(const Projection *projection, const Output *output, int row)
 
 	foreach(cell, output->qualifiers)
 	{
-		Bytes qualifier = bytes_of(VARDATA_ANY(lfirst(cell)), VARSIZE_ANY_EXHDR(lfirst(cell)));
+		Bytes qualifier = text_bytes(lfirst(cell));
 		Value value;
 
 		if (scanner_map_get(projection->scanner, slot, row, qualifier, &value) &&

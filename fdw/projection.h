@@ -20,8 +20,8 @@ extern Projection *projection_create(const WideTable *table);
 /* Asks for an attribute, to be stored at index "position" of the output arrays. */
 extern void projection_add(Projection *projection, AttrNumber attnum, int position);
 
-/* Of that map, only these cells are wanted: a List of text values, which must stay. */
-extern void projection_narrow_map(Projection *projection, AttrNumber attnum, List *qualifiers);
+/* Of that map, only the cells named in such calls are wanted.  The text must stay; NULL names none. */
+extern void projection_narrow_map(Projection *projection, AttrNumber attnum, text *qualifier);
 
 /* Comes before a batch's rows.  "wanted" is about how many of them will be read. */
 extern void projection_set_batch(Projection *projection, Scanner *scanner, const Batch *batch, int wanted);

@@ -45,6 +45,7 @@ typedef struct Access
 /* The fdw_private of a base relation that is no cells_of table. */
 typedef struct ScanRel
 {
+	const struct ScanRel *self;
 	KeyColumns columns;
 	Bitmapset *attrs; /* attnums that the plan above reads; all of them for a whole row */
 	Access access;	  /* the cheapest for the relation's own quals */
@@ -59,6 +60,9 @@ extern double estimate_table_rows(const WideTable *table);
 /* The distinct values of its first "nparts" key parts. */
 extern double estimate_prefixes(const WideTable *table, int nparts);
 
+/* What it costs to seek to so many keys, which lie among so many rows. */
+extern Cost estimate_seek_cost(const WideTable *table, double seeks, double rows_spanned);
+
 /*
  * The cheapest KeyQuals for "clauses", with or without skipping, on any table
  * whose key the relation's Vars name.
@@ -72,6 +76,9 @@ extern void access_choose_keys(KeyQuals *keys, KeyEstimate *estimate, PlannerInf
  */
 extern List *keyorder_pathkeys(PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns, uint32 fixed,
 							   KeyOrder order);
+
+/* How many leading key parts it takes to hold all that the pathkeys sort by; 0 if the key does not. */
+extern int keyorder_prefix_holding(PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns, List *pathkeys);
 
 /* The sets of outer relations whose join clauses narrow that key: a List of Relids. */
 extern List *keyjoin_outer_sets(PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns);

@@ -120,6 +120,16 @@ rowkey_salt(const Schema *schema, const Value *parts, const bool *nulls)
 	return (int) ((salt_mix(hash, 0) >> 32) % (uint64) schema->salt_buckets);
 }
 
+int
+salted_parts(const Schema *schema)
+{
+	int count = schema->nkeys;
+
+	while (count > 0 && !schema->columns[count - 1].salted)
+		count--;
+	return count;
+}
+
 /*
  * Takes one part off the input.  *body is what follows its NULL flag, without
  * its end byte; the data is NULL for a NULL.

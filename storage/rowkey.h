@@ -34,6 +34,9 @@ extern void rowkey_encode(StringInfo out, const Schema *schema, const Value *par
 /* The bucket of a key; only the salted parts are looked at. */
 extern int rowkey_salt(const Schema *schema, const Value *parts, const bool *nulls);
 
+/* How many leading parts it takes to know the bucket. */
+extern int salted_parts(const Schema *schema);
+
 /*
  * Splits a key, or a prefix that ends with a part, and returns the number of
  * parts, or -1 if it is malformed.  Byte values point into "key" or into

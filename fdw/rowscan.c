@@ -1,0 +1,385 @@
+/*
+ * rowscan.c
+ *		Hands a table's rows to the executor.
+ *
+ * A batch is taken in chunks.  Where the plan may stop early they start small
+ * and grow, so that ten rows cost no filtering or decoding of a thousand.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "fdw/filter.h"
+#include "fdw/index.h"
+#include "fdw/projection.h"
+#include "fdw/rowscan.h"
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
+
+#define FIRST_CHUNK 16
+#define CHUNK_GROWTH 8
+#define NO_LIMIT PG_INT64_MAX
+
+typedef struct RowScan
+{
+	KeyReader *reader; /* first, for keyreader_parallel_routines() */
+
+	/* What is left of the chunk: rows from "at" on, or with a filter, entries of "passed". */
+	int left;
+	int at;
+	int step;
+	Projection *projection;
+	ReadCounters *counters;
+	Filter *filter;
+	uint16 *passed;
+
+	const WideTable *table;
+	Scanner *scanner;
+	Batch rest; /* what no chunk has taken yet */
+	int first_chunk;
+	int chunk;
+	bool started;
+	bool finished;
+
+	int distinct_parts;
+	int distinct_row; /* the one that was returned for its prefix, or -1 */
+
+	ExprState *count_state;
+	ExprState *offset_state;
+	int64 wanted; /* rows still to return ... */
+	int64 offset; /* ... after passing over these */
+} RowScan;
+
+static List *
+plan_private(const ForeignScanState *node, RowScanPrivate member)
+{
+	return list_nth(((ForeignScan *) node->ss.ps.plan)->fdw_private, member);
+}
+
+static List *
+plan_exprs(const ForeignScanState *node, RowScanExprs member)
+{
+	return list_nth(((ForeignScan *) node->ss.ps.plan)->fdw_exprs, member);
+}
+
+static int
+plan_setting(const ForeignScanState *node, RowScanSetting setting)
+{
+	return list_nth_int(plan_private(node, ROWSCAN_SETTINGS), setting);
+}
+
+static Oid
+reading_user(const ForeignScanState *node)
+{
+	const ForeignScan *plan = (const ForeignScan *) node->ss.ps.plan;
+#if PG_VERSION_NUM >= 160000
+	Oid user = plan->checkAsUser;
+#else
+	Oid user = exec_rt_fetch(plan->scan.scanrelid, node->ss.ps.state)->checkAsUser;
+#endif
+
+	return OidIsValid(user) ? user : GetUserId();
+}
+
+/* NULL for a constant, which needs none. */
+static ExprState *
+state_of(Expr *expr, ForeignScanState *node)
+{
+	return expr == NULL || IsA(expr, Const) ? NULL : ExecInitExpr(expr, &node->ss.ps);
+}
+
+static NullableDatum
+value_of(const Expr *expr, ExprState *state, ForeignScanState *node)
+{
+	NullableDatum value = {.isnull = true};
+
+	if (state != NULL)
+		value.value = ExecEvalExpr(state, node->ss.ps.ps_ExprContext, &value.isnull);
+	else if (expr != NULL)
+		value = (NullableDatum){((const Const *) expr)->constvalue, ((const Const *) expr)->constisnull};
+	return value;
+}
+
+static void
+narrow_maps(RowScan *scan, ForeignScanState *node)
+{
+	ListCell *map;
+	ListCell *cell;
+
+	forboth(map, plan_private(node, ROWSCAN_MAPS), cell, plan_exprs(node, ROWSCAN_QUALIFIERS))
+	{
+		NullableDatum qualifier = value_of(lfirst(cell), state_of(lfirst(cell), node), node);
+
+		projection_narrow_map(scan->projection, (AttrNumber) lfirst_int(map),
+							  qualifier.isnull ? NULL : DatumGetTextPCopy(qualifier.value));
+	}
+}
+
+static void
+begin_projection(RowScan *scan, ForeignScanState *node)
+{
+	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
+	bool packed = ((ForeignScan *) node->ss.ps.plan)->fdw_scan_tlist != NIL;
+	List *attnums = plan_private(node, ROWSCAN_ATTNUMS);
+	ListCell *cell;
+
+	scan->projection = projection_create(scan->table);
+	foreach(cell, attnums)
+		projection_add(scan->projection, (AttrNumber) lfirst_int(cell),
+					   packed ? foreach_current_index(cell) : lfirst_int(cell) - 1);
+	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
+}
+
+static void
+begin_scan(ForeignScanState *node, int eflags)
+{
+	RowScan *scan = palloc0(sizeof(RowScan));
+	KeyOrder order = plan_setting(node, ROWSCAN_ORDER);
+	List *filter = plan_private(node, ROWSCAN_FILTER);
+	List *limit = plan_exprs(node, ROWSCAN_LIMIT);
+
+	node->fdw_state = scan;
+	scan->table = widetable_get(node->ss.ss_currentRelation);
+	if (OidIsValid(scan->table->index_of))
+		index_check_read(scan->table, reading_user(node));
+	scan->reader = keyreader_begin(scan->table, &node->ss.ps, plan_private(node, ROWSCAN_KEY_PROGRAM),
+								   plan_exprs(node, ROWSCAN_KEY_VALUES), order);
+	scan->counters = keyreader_counters(scan->reader);
+	scan->step = order == KEY_ORDER_REVERSE ? -1 : 1;
+	scan->distinct_parts = plan_setting(node, ROWSCAN_DISTINCT_PARTS);
+	scan->first_chunk =
+		plan_setting(node, ROWSCAN_STOPS_EARLY) || scan->distinct_parts > 0 ? FIRST_CHUNK : VECTOR_MAX_ROWS;
+	if (filter != NIL)
+	{
+		scan->filter = filter_begin(scan->table, filter, plan_exprs(node, ROWSCAN_FILTER_VALUES), &node->ss.ps);
+		scan->passed = palloc(sizeof(uint16) * VECTOR_MAX_ROWS);
+	}
+	if (limit != NIL)
+	{
+		scan->count_state = state_of(linitial(limit), node);
+		scan->offset_state = state_of(lsecond(limit), node);
+	}
+	begin_projection(scan, node);
+	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
+		narrow_maps(scan, node);
+}
+
+static void
+compute_limit(RowScan *scan, ForeignScanState *node, List *limit)
+{
+	NullableDatum offset = value_of(lsecond(limit), scan->offset_state, node);
+	NullableDatum count;
+
+	scan->offset = offset.isnull ? 0 : DatumGetInt64(offset.value);
+	if (scan->offset < 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_ROW_COUNT_IN_RESULT_OFFSET_CLAUSE), errmsg("OFFSET must not be negative")));
+	count = value_of(linitial(limit), scan->count_state, node);
+	scan->wanted = count.isnull ? NO_LIMIT : DatumGetInt64(count.value);
+	if (scan->wanted < 0)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_ROW_COUNT_IN_LIMIT_CLAUSE), errmsg("LIMIT must not be negative")));
+}
+
+static void
+start(RowScan *scan, ForeignScanState *node)
+{
+	List *limit = plan_exprs(node, ROWSCAN_LIMIT);
+
+	scan->wanted = NO_LIMIT;
+	scan->offset = 0;
+	scan->rest.count = 0;
+	scan->distinct_row = -1;
+	scan->chunk = scan->first_chunk;
+	if (limit != NIL)
+		compute_limit(scan, node, limit);
+	if (scan->filter == NULL && scan->wanted < NO_LIMIT)
+		scan->chunk = VECTOR_MAX_ROWS;
+	scan->finished = false;
+	scan->started = true;
+}
+
+/* Passes over the blocks whose bounds fail the filter. */
+static bool
+next_batch(RowScan *scan)
+{
+	const Batch *batch;
+
+	if (scan->distinct_row >= 0)
+	{
+		keyreader_skip_prefix(scan->reader, scan->distinct_row, scan->distinct_parts);
+		scan->distinct_row = -1;
+		scan->chunk = scan->first_chunk;
+	}
+	do
+		batch = keyreader_next(scan->reader, &scan->scanner);
+	while (batch != NULL && scan->filter != NULL && filter_judge(scan->filter, scan->scanner, batch) == FILTER_NONE);
+	if (batch != NULL)
+		scan->rest = *batch;
+	return batch != NULL;
+}
+
+static Batch
+cut_chunk(RowScan *scan)
+{
+	Batch chunk = scan->rest;
+
+	if (chunk.count > scan->chunk)
+	{
+		chunk.first += scan->step < 0 ? chunk.count - scan->chunk : 0;
+		chunk.count = scan->chunk;
+		chunk.whole_block = scan->rest.whole_block = false;
+	}
+	scan->rest.first += scan->step > 0 ? chunk.count : 0;
+	scan->rest.count -= chunk.count;
+	if (chunk.count == scan->chunk)
+		scan->chunk = Min(scan->chunk * CHUNK_GROWTH, VECTOR_MAX_ROWS);
+	return chunk;
+}
+
+static inline int
+row_at(const RowScan *scan)
+{
+	return scan->filter != NULL ? scan->passed[scan->at] : scan->at;
+}
+
+static void
+enter_chunk(RowScan *scan, const Batch *chunk)
+{
+	int first = scan->filter != NULL ? 0 : chunk->first;
+	int skipped;
+
+	scan->left = scan->filter != NULL ? filter_select(scan->filter, scan->scanner, chunk, scan->passed) : chunk->count;
+	scan->at = scan->step > 0 ? first : first + scan->left - 1;
+	if (scan->distinct_parts > 0 && scan->left > 0)
+	{
+		scan->left = 1;
+		scan->distinct_row = row_at(scan);
+		scan->rest.count = 0;
+	}
+	skipped = (int) Min(scan->offset, scan->left);
+	scan->offset -= skipped;
+	scan->at += skipped * scan->step;
+	scan->left = (int) Min(scan->left - skipped, scan->wanted);
+	scan->wanted -= scan->left;
+
+	/* Without a filter, a row is first looked at when it is returned. */
+	scan->counters->rows_examined += scan->filter != NULL ? chunk->count : skipped;
+}
+
+static pg_noinline bool
+next_chunk(RowScan *scan, ForeignScanState *node)
+{
+	Batch chunk;
+
+	if (!scan->started)
+		start(scan, node);
+	do
+	{
+		scan->finished = scan->finished || scan->wanted == 0 || (scan->rest.count == 0 && !next_batch(scan));
+		if (scan->finished)
+			return false;
+		chunk = cut_chunk(scan);
+		enter_chunk(scan, &chunk);
+	} while (scan->left == 0);
+	projection_set_batch(scan->projection, scan->scanner, &chunk, scan->left);
+	return true;
+}
+
+static TupleTableSlot *
+iterate_scan(ForeignScanState *node)
+{
+	RowScan *scan = node->fdw_state;
+	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
+
+	ExecClearTuple(slot);
+	if (scan->left == 0 && !next_chunk(scan, node))
+		return slot;
+	projection_read(scan->projection, row_at(scan), slot->tts_values, slot->tts_isnull);
+	scan->counters->rows_examined += scan->filter == NULL;
+	scan->at += scan->step;
+	scan->left--;
+	return ExecStoreVirtualTuple(slot);
+}
+
+static void
+restart_scan(ForeignScanState *node)
+{
+	RowScan *scan = node->fdw_state;
+
+	keyreader_rescan(scan->reader);
+	if (scan->filter != NULL)
+		filter_rescan(scan->filter);
+	scan->left = 0;
+	scan->started = false;
+}
+
+static void
+end_scan(ForeignScanState *node)
+{
+	keyreader_end(((RowScan *) node->fdw_state)->reader);
+}
+
+static void
+explain_count(const char *label, Node *expr, ExplainState *es)
+{
+	const Const *constant = (const Const *) expr;
+
+	if (expr != NULL && !IsA(expr, Const))
+		ExplainPropertyText(label, explain_value(expr), es);
+	else if (expr != NULL && !constant->constisnull)
+		ExplainPropertyInteger(label, NULL, DatumGetInt64(constant->constvalue), es);
+}
+
+static Bitmapset *
+attrs_read(ForeignScanState *node)
+{
+	List *filter = plan_private(node, ROWSCAN_FILTER);
+	Bitmapset *attrs = NULL;
+	ListCell *cell;
+
+	foreach(cell, plan_private(node, ROWSCAN_ATTNUMS))
+		attrs = bms_add_member(attrs, lfirst_int(cell));
+	foreach(cell, filter != NIL ? pull_var_clause(filter_condition(filter), 0) : NIL)
+		attrs = bms_add_member(attrs, lfirst_node(Var, cell)->varattno);
+	return attrs;
+}
+
+static void
+explain_scan(ForeignScanState *node, ExplainState *es)
+{
+	RowScan *scan = node->fdw_state;
+	KeyOrder order = plan_setting(node, ROWSCAN_ORDER);
+	List *limit = plan_exprs(node, ROWSCAN_LIMIT);
+	List *qualifiers = NIL;
+	ListCell *cell;
+
+	keyreader_explain(scan->reader, es);
+	scan_explain_families(scan->table, attrs_read(node), es);
+	foreach(cell, plan_exprs(node, ROWSCAN_QUALIFIERS))
+		qualifiers = lappend(qualifiers, explain_value(lfirst(cell)));
+	if (qualifiers != NIL)
+		ExplainPropertyList("Qualifiers", qualifiers, es);
+	if (scan->filter != NULL)
+		filter_explain(plan_private(node, ROWSCAN_FILTER), node, es);
+	if (order != KEY_ORDER_ANY)
+		ExplainPropertyText("Order", order == KEY_ORDER_REVERSE ? "reverse" : "forward", es);
+	if (scan->distinct_parts > 0)
+		keyreader_explain_parts(scan->reader, "Distinct Prefix", scan->distinct_parts, es);
+	if (limit != NIL)
+	{
+		explain_count("Limit", linitial(limit), es);
+		explain_count("Offset", lsecond(limit), es);
+	}
+	keyreader_explain_counters(scan->reader, NULL, es);
+}
+
+void
+rowscan_routines(FdwRoutine *routine)
+{
+	routine->GetForeignPlan = rowscan_make_plan;
+	routine->BeginForeignScan = begin_scan;
+	routine->IterateForeignScan = iterate_scan;
+	routine->ReScanForeignScan = restart_scan;
+	routine->EndForeignScan = end_scan;
+	routine->ExplainForeignScan = explain_scan;
+	keyreader_parallel_routines(routine);
+}
