@@ -116,8 +116,8 @@ count_ranges(KeyEstimate *estimate, const WideTable *table, const KeyQuals *keys
 }
 
 static void
-estimate_ranges(KeyEstimate *estimate, PlannerInfo *root, RelOptInfo *rel, const WideTable *table,
-				const KeyQuals *keys, double total)
+estimate_ranges(KeyEstimate *estimate, PlannerInfo *root, RelOptInfo *rel, const WideTable *table, const KeyQuals *keys,
+				double total)
 {
 	const NullableDatum *values;
 

@@ -216,8 +216,8 @@ keyjoin_outer_sets(PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns
 	{
 		PartSearch search = {columns, part};
 
-		clauses = list_concat(
-			clauses, generate_implied_equalities_for_column(root, rel, member_is_part, &search, rel->lateral_referencers));
+		clauses = list_concat(clauses, generate_implied_equalities_for_column(root, rel, member_is_part, &search,
+																			  rel->lateral_referencers));
 	}
 	foreach(cell, list_concat(clauses, rel->joininfo))
 	{

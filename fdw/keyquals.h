@@ -12,6 +12,9 @@
 
 #include "fdw/tuple.h"
 
+/* Whether strings sort under it as their bytes do. */
+extern bool collation_is_bytewise(Oid collation);
+
 /* A table's key as the planner's Vars name it. */
 typedef struct KeyColumns
 {

@@ -93,7 +93,7 @@ make_condition(const Comparison *comparison, KeyOp op, Oid value_type, bool exac
 	return term;
 }
 
-static bool
+bool
 collation_is_bytewise(Oid collation)
 {
 #if PG_VERSION_NUM >= 180000
@@ -148,9 +148,8 @@ parse_pattern(const Comparison *comparison, KeyOp op)
 	const Const *constant = IsA(comparison->value, Const) && !comparison->any ? (Const *) comparison->value : NULL;
 	LikeAnchor anchor;
 
-	if (codec->codec.type != BYTEAOID &&
-		((codec->codec.type != TEXTOID && codec->codec.type != VARCHAROID) ||
-		 !collation_equates_bytes(comparison->collation)))
+	if (codec->codec.type != BYTEAOID && ((codec->codec.type != TEXTOID && codec->codec.type != VARCHAROID) ||
+										  !collation_equates_bytes(comparison->collation)))
 		return NULL;
 	if (op != KEY_LIKE && codec->reversed)
 		return NULL;

@@ -180,7 +180,8 @@ decode(const Projection *projection, const Output *output, Value value)
 {
 	Datum datum;
 
-	if (!(output->key != NULL ? keycodec_decode(output->key, value, &datum) : codec_decode(output->codec, value, &datum)))
+	if (!(output->key != NULL ? keycodec_decode(output->key, value, &datum)
+							  : codec_decode(output->codec, value, &datum)))
 		tuple_undecodable(projection->table, projection->scanner, output->attnum);
 	return datum;
 }
