@@ -93,6 +93,7 @@ def run_part(name, bench, calls):
         calls.forget()
         restart()
         return False
+    bench.report.write(f"\nMeasured by `make bench BENCH={name}`.")
     bench.report.finish(name, PARTS[name].__doc__)
     print(f"\n({name} took {time.monotonic() - started:.0f} s)", flush=True)
     return True

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from . import calls as sql
 from .harness import PLAIN, SIDES, WIDE, connect, execute, in_background, load, private_memory, restart
-from .harness import run, same, same_contents, value
+from .harness import run, same, same_contents, timed, value
 from .report import seconds, size
 
 NO_CLIFF = 0.7
@@ -288,17 +288,13 @@ def hop(bench, calls):
                 f"""CREATE SERVER {server} FOREIGN DATA WRAPPER postgres_fdw OPTIONS ({address}, dbname '{server}');
                     CREATE USER MAPPING FOR CURRENT_USER SERVER {server}"""
             )
-    execute(
-        "sharded",
-        f"""CREATE SCHEMA sharded;
-            CREATE FOREIGN TABLE calls ({sql.COLUMNS}) SERVER widecol OPTIONS (rowkey '{sql.KEY}');
-            SELECT widecol.distribute('calls', '{{{",".join(servers)}}}', '{{15, 17}}')""",
-    )
-    load_started = time.perf_counter()
-    execute("sharded", f"COPY calls FROM '{calls.csv(rows)}' (FORMAT csv)")
-    sharded_load = time.perf_counter() - load_started
+    copy = f"COPY calls FROM '{calls.csv(rows)}' (FORMAT csv)"
+    create = f"CREATE FOREIGN TABLE calls ({sql.COLUMNS}) SERVER widecol OPTIONS (rowkey '{sql.KEY}')"
+    execute("sharded", f"CREATE SCHEMA sharded; {create}; {copy}")
+    distributing = timed("sharded", f"SELECT widecol.distribute('calls', '{{{','.join(servers)}}}', '{{15, 17}}')")
+    execute("sharded", "TRUNCATE calls")
     bench.report.comparison("local", "through `postgres_fdw`")
-    bench.report.ratio("`COPY`", local.seconds, sharded_load)
+    bench.report.ratio("`COPY`", local.seconds, timed("sharded", copy))
     for work, statement, parameters in [
         ("`sum(duration)`", sql.SUM, None),
         ("count and sum over a sixth of the keys", sql.RANGE_SUM, None),
@@ -306,3 +302,4 @@ def hop(bench, calls):
         ("insert 1,000 rows in a statement", sql.INSERT_BATCH, calls.new_batches(60)),
     ]:
         bench.compare(work, statement, parameters, sides=(WIDE, "sharded"))
+    bench.report.write(f"\n`widecol.distribute` moved the filled table at {rows / distributing:,.0f} rows a second.")

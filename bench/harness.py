@@ -57,6 +57,12 @@ def value(side, sql):
     return execute(side, sql)[0][0]
 
 
+def timed(side, sql):
+    started = time.perf_counter()
+    execute(side, sql)
+    return time.perf_counter() - started
+
+
 def run(command, side, settings=None, **arguments):
     environment = {**os.environ, "PGOPTIONS": options(side, settings)}
     result = subprocess.run(
