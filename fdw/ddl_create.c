@@ -19,6 +19,7 @@
 #include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
@@ -26,12 +27,16 @@
 static void
 collate_by_bytes(ColumnDef *column)
 {
+	MemoryContext caller;
+
 	if (column->collClause != NULL || column->typeName == NULL ||
 		get_typcollation(LookupTypeNameOid(NULL, column->typeName, true)) != DEFAULT_COLLATION_OID)
 		return;
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(column));
 	column->collClause = makeNode(CollateClause);
 	column->collClause->collname = list_make2(makeString("pg_catalog"), makeString("C"));
 	column->collClause->location = -1;
+	MemoryContextSwitchTo(caller);
 }
 
 static List *
