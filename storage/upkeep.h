@@ -14,6 +14,9 @@
  */
 extern void upkeep_note_write(Store *store, bool files);
 
+/* The table's options have changed, which may make work due.  Never waits. */
+extern void upkeep_note_change(Store *store);
+
 /*
  * Readers would gain from a flush now: a key has a long chain of fresh writes,
  * or the MemStore does not fit in shared memory.  Cheap; idle on a standby.
@@ -28,5 +31,8 @@ extern void upkeep_count_read(Store *store, Bytes key, const ReadCounters *count
 
 /* The running flush or compaction has passed "rows" more input rows. */
 extern void upkeep_progress(int64 rows);
+
+/* A shadow row is about to be written or deleted.  Fails as widecol.debug_fail_step asks. */
+extern void upkeep_step(void);
 
 #endif

@@ -5,18 +5,115 @@
 #ifndef WIDECOL_UPKEEP_SHARED_H
 #define WIDECOL_UPKEEP_SHARED_H
 
+#include "datatype/timestamp.h"
+#include "port/atomics.h"
 #include "utils/dsa.h"
+
+/* One job runs in each of a table's lanes at a time, so a long compaction holds up no flush. */
+typedef enum Lane
+{
+	LANE_FLUSH,
+	LANE_FILES
+} Lane;
+
+#define LANES 2
+
+typedef enum JobKind
+{
+	JOB_FLUSH,
+	JOB_MINOR_COMPACTION,
+	JOB_MAJOR_COMPACTION,
+	JOB_EXPIRY,
+	JOB_SPLIT,
+	JOB_MERGE
+} JobKind;
+
+#define JOB_KINDS 6
+
+/* The job that runs in a lane, if "pid" is set. */
+typedef struct JobProgress
+{
+	int pid;
+	JobKind kind;
+	bool background;
+	TimestampTz started;
+	int64 rows_done;
+	int64 rows_total;
+} JobProgress;
+
+/* The automatic jobs that have failed in a lane since one last succeeded. */
+typedef struct JobFailures
+{
+	int count;
+	TimestampTz last;
+	char message[192];
+} JobFailures;
+
+/* The committed jobs of one kind. */
+typedef struct JobTotals
+{
+	int64 count; /* of jobs; for expiry of files, and for splits of new regions */
+	int64 failed;
+	int64 microseconds;
+	int64 bytes_in;
+	int64 bytes_out;
+	TimestampTz last;
+} JobTotals;
+
+/* What a table's upkeep_lock guards.  The views copy it whole. */
+typedef struct JobState
+{
+	JobProgress running[LANES];
+	JobFailures failures[LANES];
+	JobTotals totals[JOB_KINDS];
+	int64 last_flush_microseconds;
+
+	int64 blocked_writers;
+	int64 blocked_writes;
+	int64 blocked_microseconds;
+	TimestampTz last_blocked;
+	TimestampTz last_without_worker;
+} JobState;
 
 /* For each table.  Starts as zeroes. */
 typedef struct UpkeepShared
 {
+	pg_atomic_uint32 wanted[LANES]; /* a worker is to look at the lane */
+	pg_atomic_uint32 flush_early;	/* whatever the size of the backlog */
+	pg_atomic_uint32 depth;			/* at least the most files that overlap, once a job has looked */
+	pg_atomic_uint32 notes;			/* changes to the file list since the last flush */
+
+	/* reclaim.c: deleted from the HLog and from the files, and not vacuumed yet. */
+	pg_atomic_uint64 dead_bytes[LANES];
+
+	JobState jobs;
+
+	/* traffic.c */
 	dsa_pointer regions;
+	pg_atomic_uint64 cache_hits;
+	pg_atomic_uint64 cache_misses;
+	pg_atomic_uint64 bloom_skips;
 } UpkeepShared;
+
+#define MAX_WORKERS 64
+
+/* A worker serves one lane of all tables of a database. */
+typedef struct WorkerSlot
+{
+	Oid database; /* InvalidOid in a free slot */
+	Lane lane;
+	struct Latch *latch; /* NULL until the worker has started */
+	TimestampTz requested;
+	bool woken;
+	bool sweep; /* it is to check every table */
+} WorkerSlot;
 
 /* For the cluster.  Starts as zeroes. */
 typedef struct UpkeepCluster
 {
-	dsa_pointer workers;
+	WorkerSlot workers[MAX_WORKERS];
+	bool launcher_runs;
+	TimestampTz launcher_requested;
 } UpkeepCluster;
 
 /* Frees what it holds in shared_area(); the table is gone. */
