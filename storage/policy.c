@@ -183,7 +183,7 @@ compare_run_sizes(const void *a, const void *b)
 static void
 add_to_run(Run *run, const FileInfo *file)
 {
-	run->first_seq = run->files == NIL ? file->seqs.min : Min(run->first_seq, file->seqs.min);
+	run->first_seq = run->files == NIL ? file->seqs.low : Min(run->first_seq, file->seqs.low);
 	run->id = file->run;
 	run->bytes += file->bytes;
 	run->rows += file->rows;

@@ -150,19 +150,6 @@ workers_request_sweep(Oid database)
 	return wake(database, LANE_FILES, true);
 }
 
-int
-workers_sweeping(void)
-{
-	LWLock *lock;
-	const UpkeepCluster *cluster = lock_cluster(&lock);
-	int count = 0;
-
-	for (int i = 0; i < MAX_WORKERS; i++)
-		count += cluster->workers[i].sweep && slot_is_live(&cluster->workers[i]);
-	LWLockRelease(lock);
-	return count;
-}
-
 static bool
 free_slot(bool even_if_woken)
 {
@@ -212,18 +199,9 @@ worker_begin_round(void)
 	lock_cluster(&lock);
 	my_slot->woken = false;
 	sweep = my_slot->sweep;
-	LWLockRelease(lock);
-	return sweep;
-}
-
-void
-worker_end_sweep(void)
-{
-	LWLock *lock;
-
-	lock_cluster(&lock);
 	my_slot->sweep = false;
 	LWLockRelease(lock);
+	return sweep;
 }
 
 bool

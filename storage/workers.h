@@ -25,15 +25,11 @@ extern bool workers_wake(Lane lane);
 /* The same, and asks it to check every table. */
 extern bool workers_request_sweep(Oid database);
 
-/* How many sweeps are asked for and not finished. */
-extern int workers_sweeping(void);
-
 /* For a new worker: takes its slot until it exits; false if it is not needed any more. */
 extern bool worker_take_slot(Datum argument, Oid *database, Lane *lane);
 
 /* Returns whether a sweep is asked for, and counts all wake-ups so far as seen. */
 extern bool worker_begin_round(void);
-extern void worker_end_sweep(void);
 
 /* Frees the slot, unless the worker was woken since its round began. */
 extern bool worker_retire(void);

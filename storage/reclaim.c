@@ -1,0 +1,109 @@
+/*
+ * reclaim.c
+ *		Decides when a shadow table is worth a vacuum, and runs it.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/vacuum.h"
+#include "nodes/makefuncs.h"
+#include "storage/bufmgr.h"
+#include "storage/hlog.h"
+#include "storage/lmgr.h"
+#include "storage/reclaim.h"
+#include "storage/shared.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+/* A vacuum reads the whole index, so it waits for this much, and for this share of the table. */
+#define MIN_DEAD_BYTES (INT64CONST(256) * 1024)
+#define DEAD_SHARE 32
+
+/* What stays of the count after a vacuum that ran beside snapshots which may have needed the rows. */
+#define UNFINISHED 1
+
+static bool
+is_worthwhile(Store *store, ShadowKind kind, uint64 dead_bytes)
+{
+	Shadow shadow;
+	uint64 bytes;
+
+	if (dead_bytes < MIN_DEAD_BYTES || !ConditionalLockRelationOid(store->shadow[kind], AccessShareLock))
+		return false;
+	shadow_open(&shadow, store, kind, AccessShareLock);
+	bytes = (uint64) RelationGetNumberOfBlocks(shadow.heap) * BLCKSZ;
+	shadow_close(&shadow);
+	return dead_bytes >= bytes / DEAD_SHARE;
+}
+
+static List *
+add_vacuum(List *plan, Oid shadow, bool truncate)
+{
+	Reclaim *reclaim = palloc(sizeof(Reclaim));
+
+	*reclaim = (Reclaim){shadow, truncate};
+	return lappend(plan, reclaim);
+}
+
+/* Giving pages back to the system takes an exclusive lock, and a table in use soon needs them again. */
+List *
+reclaim_plan(List *plan, Store *store, bool thorough)
+{
+	bool truncate = thorough && hlog_backlog(store) == 0;
+
+	for (int lane = 0; lane < LANES; lane++)
+	{
+		pg_atomic_uint64 *dead_bytes = &store->shared->upkeep.dead_bytes[lane];
+		ShadowKind kind = lane == LANE_FLUSH ? SHADOW_HLOG : SHADOW_CHUNKS;
+		uint64 dead = pg_atomic_read_u64(dead_bytes);
+
+		if (thorough ? dead == 0 : !is_worthwhile(store, kind, dead))
+			continue;
+		pg_atomic_write_u64(dead_bytes, truncate ? 0 : UNFINISHED);
+		plan = add_vacuum(plan, store->shadow[kind], truncate);
+		if (lane == LANE_FILES)
+			plan = add_vacuum(plan, store->shadow[SHADOW_FILES], truncate);
+	}
+	return plan;
+}
+
+static DefElem *
+option(char *name, bool value)
+{
+	return makeDefElem(name, (Node *) makeString(value ? "true" : "false"), -1);
+}
+
+static void
+vacuum_shadow(const Reclaim *reclaim)
+{
+	VacuumStmt *statement = makeNode(VacuumStmt);
+	MemoryContext caller = CurrentMemoryContext;
+
+	statement->is_vacuumcmd = true;
+	statement->rels = list_make1(makeVacuumRelation(NULL, reclaim->shadow, NIL));
+	statement->options = list_make2(option("skip_locked", true), option("index_cleanup", true));
+	if (!reclaim->truncate)
+		statement->options = lappend(statement->options, option("truncate", false));
+#if PG_VERSION_NUM >= 160000
+	statement->options = lappend(statement->options, option("skip_database_stats", true));
+#endif
+
+	/* VACUUM commits as it goes, and keeps what it needs meanwhile under PortalContext. */
+	PortalContext = caller;
+	StartTransactionCommand();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	ExecVacuum(make_parsestate(NULL), statement, true);
+	CommitTransactionCommand();
+	PortalContext = NULL;
+	MemoryContextSwitchTo(caller);
+}
+
+void
+reclaim_run(List *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan)
+		vacuum_shadow(lfirst(cell));
+}
