@@ -76,10 +76,11 @@ check_traffic(Inspection *out, const Manifest *manifest)
 		int64 recent = traffic[i].recent;
 
 		if (recent >= HOT_OPERATIONS && recent * HOT_SHARE >= total && recent > HOT_FACTOR * (total - recent) / others)
-			report(out, i, "hot region",
-				   psprintf("It has %d%% of the recent reads and writes of %d regions.", (int) (100 * recent / total),
-							others + 1),
-				   "If its compactions fall behind, divide it with widecol.split_region(), or spread the keys with salt_buckets or reverse().");
+			report(
+				out, i, "hot region",
+				psprintf("It has %d%% of the recent reads and writes of %d regions.", (int) (100 * recent / total),
+						 others + 1),
+				"If its compactions fall behind, divide it with widecol.split_region(), or spread the keys with salt_buckets or reverse().");
 	}
 }
 
@@ -98,10 +99,10 @@ check_regions(Inspection *out, const Survey *survey)
 							widecol_settings.blocking_store_files),
 				   psprintf("Run %s. %s", call_on_table(out, "compact"), why_behind()));
 		if (region->bytes / 2 > max_filesize)
-			report(out, i, "oversized region",
-				   psprintf("It holds %s, and max_filesize is %s.", pretty_size(region->bytes),
-							pretty_size(max_filesize)),
-				   "Divide it with widecol.split_region(). If one row is that large, raise max_filesize.");
+			report(
+				out, i, "oversized region",
+				psprintf("It holds %s, and max_filesize is %s.", pretty_size(region->bytes), pretty_size(max_filesize)),
+				"Divide it with widecol.split_region(). If one row is that large, raise max_filesize.");
 	}
 }
 
@@ -113,7 +114,8 @@ check_space(Inspection *out, const Manifest *manifest)
 	int64 disk_bytes = inspect_disk_bytes(store);
 
 	/* The last page of each table of a file may be all but empty, and the HLog needs room to go round in. */
-	int64 needed = manifest->bytes + (int64) manifest->nfiles * BLCKSZ + Max(backlog, store->schema->memstore_flushsize);
+	int64 needed =
+		manifest->bytes + (int64) manifest->nfiles * BLCKSZ + Max(backlog, store->schema->memstore_flushsize);
 
 	if (job_is_overdue(store, LANE_FLUSH))
 		report(out, WHOLE_TABLE, "backlog",
@@ -121,10 +123,11 @@ check_space(Inspection *out, const Manifest *manifest)
 						pretty_size(store->schema->memstore_flushsize)),
 			   psprintf("Run %s. %s", call_on_table(out, "flush"), why_behind()));
 	if (disk_bytes > BLOAT_FACTOR * needed + BLOAT_BYTES)
-		report(out, WHOLE_TABLE, "bloat",
-			   psprintf("The shadow tables take %s for %s of data.", pretty_size(disk_bytes),
-						pretty_size(manifest->bytes + backlog)),
-			   "End old transactions and drop unused replication slots. New writes then reuse the space; VACUUM FULL on the shadow tables gives it back at once.");
+		report(
+			out, WHOLE_TABLE, "bloat",
+			psprintf("The shadow tables take %s for %s of data.", pretty_size(disk_bytes),
+					 pretty_size(manifest->bytes + backlog)),
+			"End old transactions and drop unused replication slots. New writes then reuse the space; VACUUM FULL on the shadow tables gives it back at once.");
 }
 
 static void

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_type.h"
 #include "fdw/catalog.h"

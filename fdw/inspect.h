@@ -5,6 +5,7 @@
 #ifndef WIDECOL_INSPECT_H
 #define WIDECOL_INSPECT_H
 
+#include "access/relation.h"
 #include "fdw/widetable.h"
 #include "funcapi.h"
 

@@ -67,7 +67,8 @@ live_rows(View *view, const KeyRange *range, const RegionSize *size)
 
 	if (size->rows + fresh > COUNTED_ROWS)
 		return Max(0, size->rows + fresh - 2 * size->dead_rows);
-	caller = MemoryContextSwitchTo(AllocSetContextCreate(CurrentMemoryContext, "widecol count", ALLOCSET_DEFAULT_SIZES));
+	caller =
+		MemoryContextSwitchTo(AllocSetContextCreate(CurrentMemoryContext, "widecol count", ALLOCSET_DEFAULT_SIZES));
 	scanner = scanner_begin(view, false);
 	scanner_seek(scanner, range);
 	while ((batch = scanner_next(scanner)) != NULL)

@@ -59,7 +59,7 @@ struct Visit
 
 PGDLLEXPORT void widecol_worker_main(Datum argument);
 
-static Lane lane;
+static JobLane lane;
 static MemoryContext round_context;
 static List *vacuums; /* in round_context */
 static List *served;  /* OIDs, in TopMemoryContext */
@@ -296,16 +296,18 @@ was_turned_off(void)
 static void
 connect_to(Oid database)
 {
-	static const char *const settings[][2] = {{"default_transaction_isolation", "read committed"},
-											  {"default_transaction_read_only", "off"},
-											  {"lock_timeout", "500ms"},
-											  {"search_path", ""},
-											  {"synchronous_commit", "local"},
-											  {"zero_damaged_pages", "off"},
+	static const char *const settings[][2] = {
+		{"default_transaction_isolation", "read committed"},
+		{"default_transaction_read_only", "off"},
+		{"lock_timeout", "500ms"},
+		{"search_path", ""},
+		{"synchronous_commit", "local"},
+		{"zero_damaged_pages", "off"},
 #if PG_VERSION_NUM >= 170000
-											  {"transaction_timeout", "0"},
+		{"transaction_timeout", "0"},
 #endif
-											  {"max_parallel_maintenance_workers", "0"}};
+		{"max_parallel_maintenance_workers", "0"}
+	};
 
 	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
 	for (size_t i = 0; i < lengthof(settings); i++)

@@ -46,7 +46,7 @@ static int64 rows_unreported;
 static int steps;
 static TimestampTz last_interrupt;
 
-static Lane
+static JobLane
 lane_of(JobKind kind)
 {
 	return kind == JOB_FLUSH ? LANE_FLUSH : LANE_FILES;
@@ -185,7 +185,7 @@ jobs_end(SubTransactionId subxact, bool committed)
 }
 
 bool
-job_lock(Store *store, Lane lane, bool wait)
+job_lock(Store *store, JobLane lane, bool wait)
 {
 	return rewrite_lock(store, lane == LANE_FLUSH ? REWRITE_LOCK_FLUSH : REWRITE_LOCK_FILES, wait);
 }
@@ -253,7 +253,7 @@ job_flush_is_due(Store *store)
 }
 
 bool
-job_is_overdue(Store *store, Lane lane)
+job_is_overdue(Store *store, JobLane lane)
 {
 	if (lane == LANE_FLUSH)
 		return hlog_backlog(store) >= BLOCKING_FLUSHES * store->schema->memstore_flushsize;

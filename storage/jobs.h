@@ -12,13 +12,13 @@
 #include "storage/policy.h"
 
 /* Takes a lane to the end of the transaction. */
-extern bool job_lock(Store *store, Lane lane, bool wait);
+extern bool job_lock(Store *store, JobLane lane, bool wait);
 
 /* Whether the backlog, or a reader's request, calls for a flush.  Reads only shared memory. */
 extern bool job_flush_is_due(Store *store);
 
 /* Whether the lane is so far behind that writers are to wait. */
-extern bool job_is_overdue(Store *store, Lane lane);
+extern bool job_is_overdue(Store *store, JobLane lane);
 
 /* Needs LANE_FLUSH. */
 extern void job_flush(Store *store);

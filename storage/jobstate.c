@@ -29,7 +29,7 @@ jobstate_copy(Store *store)
 }
 
 bool
-jobstate_resting(Store *store, Lane lane)
+jobstate_resting(Store *store, JobLane lane)
 {
 	const JobFailures *failures = &jobstate_lock(store)->failures[lane];
 	int count = failures->count;
@@ -51,7 +51,7 @@ jobstate_early_flush_delay(Store *store)
 }
 
 void
-jobstate_note_failure(Store *store, Lane lane, const ErrorData *error)
+jobstate_note_failure(Store *store, JobLane lane, const ErrorData *error)
 {
 	JobFailures *failures = &jobstate_lock(store)->failures[lane];
 	int len = pg_mbcliplen(error->message, (int) strlen(error->message), sizeof(failures->message) - 1);
@@ -67,7 +67,7 @@ jobstate_note_failure(Store *store, Lane lane, const ErrorData *error)
 }
 
 void
-jobstate_clear_failures(Store *store, Lane lane)
+jobstate_clear_failures(Store *store, JobLane lane)
 {
 	jobstate_lock(store)->failures[lane].count = 0;
 	jobstate_unlock(store);

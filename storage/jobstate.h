@@ -24,16 +24,16 @@ jobstate_unlock(Store *store)
 extern JobState jobstate_copy(Store *store);
 
 /* Whether the lane's last automatic job failed too recently for another try. */
-extern bool jobstate_resting(Store *store, Lane lane);
+extern bool jobstate_resting(Store *store, JobLane lane);
 
 /* Milliseconds until a flush that the backlog does not call for may follow the last one. */
 extern long jobstate_early_flush_delay(Store *store);
 
 /* Logs the failure of an automatic job, and keeps it for widecol.health. */
-extern void jobstate_note_failure(Store *store, Lane lane, const ErrorData *error);
+extern void jobstate_note_failure(Store *store, JobLane lane, const ErrorData *error);
 
 /* A look at the lane has found nothing wrong. */
-extern void jobstate_clear_failures(Store *store, Lane lane);
+extern void jobstate_clear_failures(Store *store, JobLane lane);
 
 /*
  * Runs "work" in a subtransaction.  Returns NULL, or the error that ended it, in

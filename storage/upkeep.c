@@ -42,7 +42,7 @@ typedef struct Touched
 typedef struct Turn
 {
 	Store *store;
-	Lane lane;
+	JobLane lane;
 	bool alone; /* there is no worker, so it does all that is due */
 	bool done;
 } Turn;
@@ -51,7 +51,7 @@ static List *touched; /* in TopTransactionContext */
 static TimestampTz blocked_since;
 
 static bool
-ask_worker(Store *store, Lane lane)
+ask_worker(Store *store, JobLane lane)
 {
 	pg_atomic_write_u32(&store->shared->upkeep.wanted[lane], true);
 	return workers_wake(lane);
@@ -77,7 +77,8 @@ take_turn(void *arg)
 		return;
 	if (turn->lane == LANE_FLUSH && job_flush_is_due(store))
 		job_flush(store);
-	while (turn->lane == LANE_FILES && (turn->alone || job_measure_depth(store) >= widecol_settings.blocking_store_files))
+	while (turn->lane == LANE_FILES &&
+		   (turn->alone || job_measure_depth(store) >= widecol_settings.blocking_store_files))
 	{
 		if (!job_next(store, EFFORT_NEEDED))
 			break;
@@ -145,7 +146,7 @@ wait_or_help(Turn *turn, bool may_help)
 
 /* The depth in shared memory errs high, so it is measured before anyone waits for it. */
 static void
-hold_back(Store *store, Lane lane, bool may_help)
+hold_back(Store *store, JobLane lane, bool may_help)
 {
 	Turn turn = {store, lane};
 
@@ -164,7 +165,7 @@ hold_back(Store *store, Lane lane, bool may_help)
 }
 
 static void
-stand_in(Store *store, Lane lane)
+stand_in(Store *store, JobLane lane)
 {
 	Turn turn = {store, lane, .alone = true};
 

@@ -10,11 +10,11 @@
 #include "utils/dsa.h"
 
 /* One job runs in each of a table's lanes at a time, so a long compaction holds up no flush. */
-typedef enum Lane
+typedef enum JobLane
 {
 	LANE_FLUSH,
 	LANE_FILES
-} Lane;
+} JobLane;
 
 #define LANES 2
 
@@ -101,7 +101,7 @@ typedef struct UpkeepShared
 typedef struct WorkerSlot
 {
 	Oid database; /* InvalidOid in a free slot */
-	Lane lane;
+	JobLane lane;
 	struct Latch *latch; /* NULL until the worker has started */
 	TimestampTz requested;
 	bool woken;

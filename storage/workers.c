@@ -95,7 +95,7 @@ slot_is_live(const WorkerSlot *slot)
 }
 
 static WorkerSlot *
-find_or_start(UpkeepCluster *cluster, Oid database, Lane lane)
+find_or_start(UpkeepCluster *cluster, Oid database, JobLane lane)
 {
 	WorkerSlot *unused = NULL;
 	BackgroundWorker worker;
@@ -120,7 +120,7 @@ find_or_start(UpkeepCluster *cluster, Oid database, Lane lane)
 }
 
 static bool
-wake(Oid database, Lane lane, bool sweep)
+wake(Oid database, JobLane lane, bool sweep)
 {
 	LWLock *lock;
 	WorkerSlot *slot = find_or_start(lock_cluster(&lock), database, lane);
@@ -139,7 +139,7 @@ wake(Oid database, Lane lane, bool sweep)
 }
 
 bool
-workers_wake(Lane lane)
+workers_wake(JobLane lane)
 {
 	return wake(MyDatabaseId, lane, false);
 }
@@ -172,7 +172,7 @@ on_worker_exit(int code, Datum arg)
 }
 
 bool
-worker_take_slot(Datum argument, Oid *database, Lane *lane)
+worker_take_slot(Datum argument, Oid *database, JobLane *lane)
 {
 	LWLock *lock;
 	WorkerSlot *slot;

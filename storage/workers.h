@@ -20,13 +20,13 @@ extern bool workers_enabled(void);
 extern void workers_need_launcher(void);
 
 /* Wakes or starts the lane's worker in this database; false if no slot is free. */
-extern bool workers_wake(Lane lane);
+extern bool workers_wake(JobLane lane);
 
 /* The same, and asks it to check every table. */
 extern bool workers_request_sweep(Oid database);
 
 /* For a new worker: takes its slot until it exits; false if it is not needed any more. */
-extern bool worker_take_slot(Datum argument, Oid *database, Lane *lane);
+extern bool worker_take_slot(Datum argument, Oid *database, JobLane *lane);
 
 /* Returns whether a sweep is asked for, and counts all wake-ups so far as seen. */
 extern bool worker_begin_round(void);
