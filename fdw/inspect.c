@@ -98,7 +98,7 @@ is_visible(Oid relid, bool *with_keys)
 	if (!OidIsValid(owner))
 		return false;
 	*with_keys = has_privs_of_role(GetUserId(), owner) ||
-				 (pg_class_aclmask_ext(relid, GetUserId(), ACL_SELECT, ACLMASK_ALL, &missing) != 0 && !missing);
+				 (pg_class_aclcheck_ext(relid, GetUserId(), ACL_SELECT, &missing) == ACLCHECK_OK && !missing);
 	return *with_keys || has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
 }
 

@@ -6,6 +6,7 @@
 #define WIDECOL_INSPECT_H
 
 #include "access/relation.h"
+#include "datatype/timestamp.h"
 #include "fdw/widetable.h"
 #include "funcapi.h"
 
