@@ -51,7 +51,7 @@ static bool
 is_recent(TimestampTz time)
 {
 	return time != 0 &&
-		   !TimestampDifferenceExceeds(time, GetCurrentTimestamp(), widecol_settings.maintenance_interval * 1000);
+		   !TimestampDifferenceExceeds(time, GetCurrentTimestamp(), MAINTENANCE_INTERVAL * 1000);
 }
 
 static const char *

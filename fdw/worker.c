@@ -144,7 +144,7 @@ check_timers(Visit *visit)
 
 	traffic_fade(store);
 	if (hlog_backlog(store) > 0 &&
-		TimestampDifferenceExceeds(last_flush, GetCurrentTimestamp(), widecol_settings.maintenance_interval * 1000))
+		TimestampDifferenceExceeds(last_flush, GetCurrentTimestamp(), MAINTENANCE_INTERVAL * 1000))
 		pg_atomic_write_u32(&upkeep->flush_early, true);
 	if (job_flush_is_due(store))
 	{

@@ -115,7 +115,7 @@ upkeep_progress(int64 rows)
 void
 upkeep_step(void)
 {
-	if (running != NULL && unlikely(++steps == widecol_settings.debug_fail_step))
+	if (running != NULL && unlikely(++steps == DEBUG_FAIL_STEP))
 		ereport(ERROR, errcode(ERRCODE_IO_ERROR), errmsg("maintenance failed at step %d, as asked", steps),
 				errhint("Set widecol.debug_fail_step to 0."));
 }
