@@ -1,16 +1,21 @@
 /*
  * analyze.c
- *		Draws the sample of rows that ANALYZE computes its statistics from.
+ *		Samples rows for ANALYZE, and runs ANALYZE's reckoning on the planner's own samples.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/table.h"
 #include "commands/vacuum.h"
 #include "fdw/analyze.h"
-#include "fdw/sample.h"
+#include "utils/array.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/sampling.h"
+#include "utils/syscache.h"
+
+/* The statistics target for the planner's own small samples. */
+#define SAMPLE_TARGET 50
 
 typedef struct Reservoir
 {
@@ -125,4 +130,80 @@ analyze_table(Relation relation, AcquireSampleRowsFunc *acquire, BlockNumber *pa
 	probe_end(&probe);
 	*acquire = acquire_rows;
 	return true;
+}
+
+static Datum
+fetch_value(VacAttrStats *stats, int row, bool *isnull)
+{
+	*isnull = stats->exprnulls[row];
+	return stats->exprvals[row];
+}
+
+/* False for a type that brings its own way of being analyzed. */
+static bool
+prepare_stats(VacAttrStats *stats, const FormData_pg_attribute *attr)
+{
+	stats->attrtype = (Form_pg_type) GETSTRUCT(SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(attr->atttypid)));
+	stats->attrtypid = attr->atttypid;
+	stats->attrtypmod = attr->atttypmod;
+	stats->attrcollid = attr->attcollation;
+	stats->anl_context = CurrentMemoryContext;
+#if PG_VERSION_NUM >= 170000
+	stats->attstattarget = SAMPLE_TARGET;
+#else
+	stats->attr = memcpy(palloc(ATTRIBUTE_FIXED_PART_SIZE), attr, ATTRIBUTE_FIXED_PART_SIZE);
+	stats->attr->attstattarget = SAMPLE_TARGET;
+#endif
+	return !OidIsValid(stats->attrtype->typanalyze) && std_typanalyze(stats);
+}
+
+static void
+store_slot(const VacAttrStats *stats, int slot, Datum *values, bool *nulls)
+{
+	const FormData_pg_type *type = stats->attrtype;
+	Datum *numbers = palloc(sizeof(Datum) * stats->numnumbers[slot]);
+
+	values[Anum_pg_statistic_stakind1 - 1 + slot] = Int16GetDatum(stats->stakind[slot]);
+	values[Anum_pg_statistic_staop1 - 1 + slot] = ObjectIdGetDatum(stats->staop[slot]);
+	values[Anum_pg_statistic_stacoll1 - 1 + slot] = ObjectIdGetDatum(stats->stacoll[slot]);
+	for (int i = 0; i < stats->numnumbers[slot]; i++)
+		numbers[i] = Float4GetDatum(stats->stanumbers[slot][i]);
+	nulls[Anum_pg_statistic_stanumbers1 - 1 + slot] = stats->numnumbers[slot] == 0;
+	values[Anum_pg_statistic_stanumbers1 - 1 + slot] = PointerGetDatum(
+		construct_array(numbers, stats->numnumbers[slot], FLOAT4OID, sizeof(float4), true, TYPALIGN_INT));
+	nulls[Anum_pg_statistic_stavalues1 - 1 + slot] = stats->numvalues[slot] == 0;
+	values[Anum_pg_statistic_stavalues1 - 1 + slot] =
+		PointerGetDatum(construct_array(stats->stavalues[slot], stats->numvalues[slot], stats->attrtypid, type->typlen,
+										type->typbyval, type->typalign));
+}
+
+HeapTuple
+analyze_sample(Relation relation, AttrNumber attnum, const ColumnSample *sample)
+{
+	VacAttrStats stats = {.exprvals = sample->values, .exprnulls = sample->nulls};
+	Datum values[Natts_pg_statistic] = {0};
+	bool nulls[Natts_pg_statistic] = {0};
+	double share = Min(sample->distinct / sample->rows, 1);
+	Relation catalog;
+	HeapTuple tuple;
+
+	if (!prepare_stats(&stats, TupleDescAttr(RelationGetDescr(relation), attnum - 1)))
+		return NULL;
+	stats.compute_stats(&stats, fetch_value, sample->count, sample->rows);
+	if (!stats.stats_valid)
+		return NULL;
+
+	values[Anum_pg_statistic_starelid - 1] = ObjectIdGetDatum(RelationGetRelid(relation));
+	values[Anum_pg_statistic_staattnum - 1] = Int16GetDatum(attnum);
+	values[Anum_pg_statistic_stanullfrac - 1] = Float4GetDatum(stats.stanullfrac);
+	values[Anum_pg_statistic_stawidth - 1] = Int32GetDatum(stats.stawidth);
+
+	/* As in ANALYZE, a count near that of the rows is kept as a share of them, below zero. */
+	values[Anum_pg_statistic_stadistinct - 1] = Float4GetDatum((float4) (share > 0.1 ? -share : sample->distinct));
+	for (int slot = 0; slot < STATISTIC_NUM_SLOTS; slot++)
+		store_slot(&stats, slot, values, nulls);
+	catalog = table_open(StatisticRelationId, AccessShareLock);
+	tuple = heap_form_tuple(RelationGetDescr(catalog), values, nulls);
+	table_close(catalog, AccessShareLock);
+	return tuple;
 }

@@ -28,8 +28,8 @@ probe_end(Probe *probe)
 	MemoryContextDelete(probe->context);
 }
 
-static const BlockInfo *
-open_file(Probe *probe, const FileInfo *file, int *nblocks)
+const BlockInfo *
+probe_open_file(Probe *probe, const FileInfo *file, int *nblocks)
 {
 	const View *view = probe->view;
 
@@ -61,7 +61,7 @@ static int64
 rows_below(Probe *probe, const FileInfo *file, Bytes key)
 {
 	int nblocks;
-	const BlockInfo *blocks = open_file(probe, file, &nblocks);
+	const BlockInfo *blocks = probe_open_file(probe, file, &nblocks);
 	int low = 0;
 	int high = nblocks - 1;
 	int64 rows = 0;
@@ -150,19 +150,12 @@ changes_between(Changes *changes, Bytes first, Bytes last)
 	return changes_at(changes, last);
 }
 
-/* Of "count" things, the index of the nth of "samples" that are spread evenly. */
-static int
-nth_sample(int n, int samples, int count)
-{
-	return (int) ((2 * (int64) n + 1) * count / (2 * (int64) samples));
-}
-
 /* The directory tells which blocks hold a change, and a few of those stand for all. */
 static double
 changes_in_file(Probe *probe, Changes *changes, const FileInfo *file)
 {
 	int nblocks;
-	const BlockInfo *blocks = open_file(probe, file, &nblocks);
+	const BlockInfo *blocks = probe_open_file(probe, file, &nblocks);
 	int *changing = palloc(sizeof(int) * nblocks);
 	int count = 0;
 	double rows = 0;

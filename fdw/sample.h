@@ -30,6 +30,30 @@ extern double probe_rows_in(Probe *probe, const KeyRange *range);
 /* About how many values the first "nparts" key parts have. */
 extern double probe_prefixes(Probe *probe, int nparts);
 
+typedef struct ColumnSample
+{
+	Datum *values;
+	bool *nulls;
+	int count;
+
+	/* Estimates for the whole table. */
+	double rows;
+	double distinct;
+} ColumnSample;
+
+/* False if there are no rows, or the values are too long to be of use. */
+extern bool probe_column(Probe *probe, Relation relation, AttrNumber attnum, ColumnSample *sample);
+
+/* The directory lives until the next file is opened. */
+extern const BlockInfo *probe_open_file(Probe *probe, const FileInfo *file, int *nblocks);
+
+/* Of "count" things, the index of the nth of "samples" that are spread evenly. */
+static inline int
+nth_sample(int n, int samples, int count)
+{
+	return (int) ((2 * (int64) n + 1) * count / (2 * (int64) samples));
+}
+
 /* The layer with the most rows, or NULL. */
 extern const Layer *largest_layer(const Manifest *manifest, int64 *rows);
 

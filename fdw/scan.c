@@ -108,6 +108,7 @@ scan_routines(FdwRoutine *routine)
 		aggregate_routines(&kinds[SCAN_AGGREGATE]);
 		cells_routines(&kinds[SCAN_CELLS]);
 		index_routines(&kinds[SCAN_INDEX]);
+		estimate_init();
 	}
 	routine->GetForeignRelSize = get_rel_size;
 	routine->GetForeignPaths = get_paths;

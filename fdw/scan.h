@@ -54,6 +54,9 @@ typedef struct ScanRel
 /* NULL unless "rel" is a base relation, or a partition, with a ScanRel. */
 extern ScanRel *scanrel_of(RelOptInfo *rel);
 
+/* Has the planner ask the store for the statistics that no ANALYZE has made. */
+extern void estimate_init(void);
+
 /* The rows of a table, from its store; needs no ANALYZE. */
 extern double estimate_table_rows(const WideTable *table);
 
