@@ -63,13 +63,12 @@ take_value(Sampler *sampler, int row)
 	sample->values[sample->count++] = value;
 }
 
-/* Looks at up to "rows" rows from "start" on, and takes each "stride"th.  Each "place_values" of those are one place.
- */
+/* Looks at up to "rows" rows from "start" on, and takes each "stride"th. */
 static void
-visit(Sampler *sampler, Bytes start, int rows, int stride, int place_values)
+visit(Sampler *sampler, Bytes start, int rows, int stride)
 {
 	KeyRange range = {start};
-	int first_place = sampler->sample->count;
+	int first = sampler->sample->count;
 	const Batch *batch;
 	uint32 last = 0;
 	int seen = 0;
@@ -88,7 +87,7 @@ visit(Sampler *sampler, Bytes start, int rows, int stride, int place_values)
 				continue;
 			if (!isnull)
 				sampler->sightings[sampler->nsightings++] =
-					(Sighting){hash, first_place + seen / stride / place_values};
+					(Sighting){hash, first + (sampler->sample->count - first) / PLACE_VALUES};
 			take_value(sampler, row);
 		}
 	}
@@ -115,8 +114,8 @@ visit_layer(Sampler *sampler, Probe *probe, const Layer *layer)
 			int block = nth_sample(place, places, nblocks);
 			int rows = Min(blocks[block].rows, Max(PLACE_ROWS, values * PLACE_ROWS / PLACE_VALUES));
 
-			visit(sampler, block > 0 ? blocks[block - 1].last_key : file->first_key, rows, (rows + values - 1) / values,
-				  PLACE_VALUES + 1);
+			visit(sampler, block > 0 ? blocks[block - 1].last_key : file->first_key, rows,
+				  (rows + values - 1) / values);
 		}
 	}
 }
@@ -172,7 +171,7 @@ probe_column(Probe *probe, Relation relation, AttrNumber attnum, ColumnSample *s
 	{
 		int rows = (int) Min(sample->rows, PLACES * PLACE_ROWS);
 
-		visit(sampler, bytes_of("", 0), rows, Max((rows + room - 1) / room, 1), PLACE_VALUES);
+		visit(sampler, bytes_of("", 0), rows, Max((rows + room - 1) / room, 1));
 	}
 	sample->rows = Max(sample->rows, sample->count);
 	sample->distinct = count_distinct(sampler, sample->rows * sampler->runs / Max(sampler->rows, 1));
