@@ -59,8 +59,8 @@ typedef struct TableChange
 {
 	CatalogTable *before;
 	Shadows shadows;
-	List *indexes;			 /* TableChanges */
-	List *commands;			 /* the AlterTableCmds, if it is such a statement */
+	List *indexes; /* TableChanges */
+	Node *statement;
 	Bitmapset *new_defaults; /* attribute numbers */
 	Bitmapset *misread;		 /* those whose type has lost a field */
 	RowChecks checks;
@@ -90,7 +90,7 @@ typedef struct Fill
 	const CatalogColumn *old_column;
 	uint32 old_id;		 /* of a retiring column, or 0 */
 	const char *refusal; /* the hint */
-	List *commands;
+	Node *statement;
 } Fill;
 
 /* The first locks the table; for the second, writers are kept out or already make the checks. */

@@ -17,6 +17,7 @@
 #include "fdw/index.h"
 #include "fdw/splits.h"
 #include "storage/lmgr.h"
+#include "storage/upkeep.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
@@ -292,8 +293,8 @@ add_fill(Alter *alter, FillKind kind, const DefinedColumn *column, uint32 old_id
 {
 	Fill *fill = palloc0(sizeof(Fill));
 
-	*fill = (Fill){kind, column->catalog,		 column_before(alter->before, column->catalog), old_id,
-				   NULL, alter->change->commands};
+	*fill = (Fill){kind, column->catalog,		  column_before(alter->before, column->catalog), old_id,
+				   NULL, alter->change->statement};
 	alter->fills = lappend(alter->fills, fill);
 	return fill;
 }
@@ -399,14 +400,22 @@ write_layout(const Alter *alter)
 	catalog_write_options(alter->table, option_set(alter->table->options, OPT_LAYOUT, layout_text(alter->layout)));
 }
 
+static Store *
+store_of(const CatalogTable *table)
+{
+	Relation rel = relation_open(table->relid, AccessShareLock);
+	Store *store = widetable_get(rel)->store;
+
+	relation_close(rel, NoLock);
+	return store;
+}
+
 static void
 set_fence(const Alter *alter)
 {
-	Relation rel = relation_open(alter->table->relid, NoLock);
-	int64 fence = store_fence(widetable_get(rel)->store);
+	int64 fence = store_fence(store_of(alter->table));
 	ListCell *cell;
 
-	relation_close(rel, NoLock);
 	foreach(cell, alter->ended_rules)
 		((Retention *) lfirst(cell))->until = fence;
 	write_layout(alter);
@@ -495,6 +504,8 @@ alter_store(TableChange *change, CatalogTable *table)
 	if (!restart_if_needed(&alter))
 		follow_layout(&alter);
 	check_rows(&alter);
+	if (!equal(table->options, change->before->options))
+		upkeep_note_change(store_of(table));
 }
 
 static void
@@ -569,7 +580,8 @@ ddl_altered(TableChange *change)
 {
 	const CatalogTable *before = change->before;
 	CatalogTable *table = catalog_read(before->relid);
-	bool trusted = option_text(before->options, OPT_INDEX_OF) != NULL && index_ddl_running();
+	bool cascaded = IsA(change->statement, DropStmt) || IsA(change->statement, DropOwnedStmt);
+	bool trusted = option_text(before->options, OPT_INDEX_OF) != NULL && (index_ddl_running() || cascaded);
 
 	if (table == NULL)
 		return;

@@ -145,6 +145,17 @@ ddl_stamp_afresh(CatalogTable *table, const char *prefix)
 	splits_points(definition, &nsplits);
 }
 
+/* Like any index, it belongs to its table's owner, whoever creates it. */
+static void
+hand_over_index(CatalogTable *index)
+{
+	const char *name = strVal(llast(catalog_parse_name(option_text(index->options, OPT_INDEX_OF))));
+
+	index->owner = catalog_owner(get_relname_relid(name, index->schema));
+	relation_follow(index->relid, index->schema, index->owner);
+	ddl_trim_privileges(index->relid, InvalidOid);
+}
+
 static void
 create_store(CatalogTable *table)
 {
@@ -153,7 +164,7 @@ create_store(CatalogTable *table)
 	if (option_text(table->options, OPT_INDEX_OF) == NULL)
 		catalog_write_options(table, options_with_defaults(table->options, server_defaults(table)));
 	else
-		ddl_trim_privileges(table->relid, InvalidOid);
+		hand_over_index(table);
 	ddl_stamp_afresh(table, shadows_create(table));
 	shadows = shadows_find(table);
 	shadows_require(table, &shadows);

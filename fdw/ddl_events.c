@@ -81,9 +81,13 @@ change_of(Command *command, Oid relid)
 			return lfirst(cell);
 	}
 	change = ddl_remember(relid);
-	change->commands =
-		IsA(command->statement, AlterTableStmt) ? castNode(AlterTableStmt, command->statement)->cmds : NIL;
-	command->changes = lappend(command->changes, change);
+	change->statement = command->statement;
+
+	/* An index table must be in order before its table looks at it. */
+	if (option_text(change->before->options, OPT_INDEX_OF) != NULL)
+		command->changes = lcons(change, command->changes);
+	else
+		command->changes = lappend(command->changes, change);
 	return change;
 }
 

@@ -301,8 +301,9 @@ cast_between(const CatalogColumn *from, const CatalogColumn *to)
 
 /* The default that ADD COLUMN gave, which the same statement may have replaced. */
 static Node *
-first_default(Relation rel, const CatalogColumn *column, List *commands)
+first_default(Relation rel, const CatalogColumn *column, Node *statement)
 {
+	List *commands = IsA(statement, AlterTableStmt) ? castNode(AlterTableStmt, statement)->cmds : NIL;
 	const ColumnDef *added = NULL;
 	bool replaced = false;
 	ListCell *cell;
@@ -332,7 +333,7 @@ static Node *
 source_of(Relation rel, const Fill *fill)
 {
 	if (fill->kind == FILL_DEFAULT)
-		return first_default(rel, fill->column, fill->commands);
+		return first_default(rel, fill->column, fill->statement);
 	return fill->kind == FILL_REFUSE ? NULL : cast_between(fill->old_column, fill->column);
 }
 

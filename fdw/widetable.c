@@ -10,6 +10,7 @@
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "fdw/ddl.h"
+#include "fdw/keyquals.h"
 #include "fdw/layout.h"
 #include "fdw/shadow_ddl.h"
 #include "fdw/splits.h"
@@ -20,7 +21,6 @@
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/pg_locale.h"
 #include "utils/rel.h"
 
 typedef struct CacheEntry
@@ -182,16 +182,6 @@ attr_of(const Builder *builder, const LayoutEntry *entry)
 	return &builder->table->attrs[catalog_column(builder->definition->table, entry->name)->attnum - 1];
 }
 
-static bool
-sorts_by_bytes(Oid collation)
-{
-#if PG_VERSION_NUM >= 180000
-	return pg_newlocale_from_collation(collation)->collate_is_c;
-#else
-	return lc_collate_is_c(collation);
-#endif
-}
-
 static void
 build_key(Builder *builder, const DefinedColumn *defined)
 {
@@ -206,7 +196,7 @@ build_key(Builder *builder, const DefinedColumn *defined)
 	builder->columns[slot] = defined->part;
 	key->attnum = column->attnum;
 	key->collation = column->collation;
-	key->ordered = !key->codec.reversed && (!OidIsValid(key->collation) || sorts_by_bytes(key->collation));
+	key->ordered = !key->codec.reversed && (!OidIsValid(key->collation) || collation_is_bytewise(key->collation));
 	key->exact = !OidIsValid(key->collation) || get_collation_isdeterministic(key->collation);
 	attr->slot = slot;
 	attr->value_slot = key->codec.direct ? slot : -1;

@@ -4,7 +4,7 @@ CREATE SCHEMA there;
 SET search_path = here;
 CREATE ROLE regress_heir;
 CREATE VIEW public.relations AS
-    SELECT relnamespace::regnamespace::text AS schema, relowner = 'regress_heir'::regrole AS heirs,
+    SELECT relnamespace::regnamespace::text AS schema, relowner::regrole::text = 'regress_heir' AS heirs,
            string_agg(relname, ' ' ORDER BY relname) AS names
     FROM pg_class WHERE relnamespace::regnamespace::text ~ '^(here|there|yonder)$' AND relkind IN ('r', 'f')
     GROUP BY 1, 2 ORDER BY 1, 2;
