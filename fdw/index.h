@@ -9,8 +9,9 @@
 #ifndef WIDECOL_INDEX_H
 #define WIDECOL_INDEX_H
 
-#include "fdw/widetable.h"
 #include "foreign/fdwapi.h"
+
+#include "fdw/widetable.h"
 #include "storage/writebuffer.h"
 
 typedef struct IndexWriter IndexWriter;
@@ -27,6 +28,9 @@ extern void index_writer_end(IndexWriter *writer);
 
 /* Empties the indexes of a table that is being truncated. */
 extern void index_truncate(const WideTable *table);
+
+/* Empties them, unread, and fills them again.  Needs AccessExclusiveLock on the table. */
+extern void index_rebuild(const WideTable *table);
 
 /*
  * After any ALTER of a table: its indexes take over its name and column names,
