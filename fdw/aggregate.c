@@ -6,7 +6,6 @@
 
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
-#include "commands/explain_state.h"
 #endif
 #include "executor/executor.h"
 #include "fdw/aggregate.h"
@@ -26,8 +25,8 @@ typedef struct Call
 
 typedef struct AggregateScan
 {
+	KeyReader *reader; /* first, for keyreader_parallel_routines() */
 	const WideTable *table;
-	KeyReader *reader;
 	Filter *filter; /* or NULL */
 	bool is_grouped;
 	int ncolumns;
@@ -253,16 +252,10 @@ rescan(ForeignScanState *node)
 	scan->exhausted = false;
 }
 
-static KeyReader *
-reader_of_node(ForeignScanState *node)
-{
-	return ((AggregateScan *) node->fdw_state)->reader;
-}
-
 static void
 end_scan(ForeignScanState *node)
 {
-	keyreader_end(reader_of_node(node));
+	keyreader_end(((AggregateScan *) node->fdw_state)->reader);
 }
 
 /* The attnums that the plan's outputs and filter name. */
@@ -319,36 +312,6 @@ explain_scan(ForeignScanState *node, ExplainState *es)
 	keyreader_explain_counters(scan->reader, NULL, es);
 }
 
-static Size
-estimate_dsm(ForeignScanState *node, ParallelContext *context)
-{
-	return keyreader_estimate_dsm(reader_of_node(node));
-}
-
-static void
-initialize_dsm(ForeignScanState *node, ParallelContext *context, void *coordinate)
-{
-	keyreader_initialize_dsm(reader_of_node(node), coordinate);
-}
-
-static void
-reinitialize_dsm(ForeignScanState *node, ParallelContext *context, void *coordinate)
-{
-	keyreader_reinitialize_dsm(reader_of_node(node), coordinate);
-}
-
-static void
-initialize_worker(ForeignScanState *node, shm_toc *toc, void *coordinate)
-{
-	keyreader_initialize_worker(reader_of_node(node), coordinate);
-}
-
-static void
-shutdown_scan(ForeignScanState *node)
-{
-	keyreader_shutdown(reader_of_node(node));
-}
-
 void
 aggregate_routines(FdwRoutine *routine)
 {
@@ -358,9 +321,5 @@ aggregate_routines(FdwRoutine *routine)
 	routine->ReScanForeignScan = rescan;
 	routine->EndForeignScan = end_scan;
 	routine->ExplainForeignScan = explain_scan;
-	routine->EstimateDSMForeignScan = estimate_dsm;
-	routine->InitializeDSMForeignScan = initialize_dsm;
-	routine->ReInitializeDSMForeignScan = reinitialize_dsm;
-	routine->InitializeWorkerForeignScan = initialize_worker;
-	routine->ShutdownForeignScan = shutdown_scan;
+	keyreader_parallel_routines(routine);
 }

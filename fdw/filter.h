@@ -6,6 +6,9 @@
 #define WIDECOL_FILTER_H
 
 #include "commands/explain.h"
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_state.h"
+#endif
 #include "fdw/tuple.h"
 #include "nodes/execnodes.h"
 #include "nodes/pathnodes.h"

@@ -10,14 +10,13 @@
 
 #include "access/nbtree.h"
 #include "access/transam.h"
-#include "catalog/pg_collation.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
-#include "commands/explain_state.h"
 #endif
 #include "fdw/filter_match.h"
+#include "fdw/keyquals.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -26,7 +25,6 @@
 #include "optimizer/restrictinfo.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/pg_locale.h"
 #include "utils/ruleutils.h"
 #include "utils/typcache.h"
 
@@ -161,16 +159,6 @@ orders_of(Oid opno, Oid family)
 }
 
 static bool
-sorts_by_bytes(Oid collation)
-{
-#if PG_VERSION_NUM >= 180000
-	return pg_newlocale_from_collation(collation)->collate_is_c;
-#else
-	return lc_collate_is_c(collation);
-#endif
-}
-
-static bool
 is_integer_type(Oid type)
 {
 	return type == INT2OID || type == INT4OID || type == INT8OID;
@@ -188,7 +176,8 @@ choose_method(const Operand *operand, Oid left, Oid right, Oid collation, int or
 	{
 		if (left != right || left == BPCHAROID)
 			return MATCH_ORDER;
-		if (left != TEXTOID || sorts_by_bytes(collation) || (is_equality && get_collation_isdeterministic(collation)))
+		if (left != TEXTOID || collation_is_bytewise(collation) ||
+			(is_equality && get_collation_isdeterministic(collation)))
 			return MATCH_BYTES;
 		return MATCH_ORDER;
 	}
