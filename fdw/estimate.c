@@ -19,10 +19,6 @@
 #define SEEK_COST 25.0	/* finding a key in a block that is open */
 #define PASS_COST 0.02	/* a row of a block that a scan goes through */
 
-/* What a qual that no range stands for costs a row, in the store and in the executor. */
-#define STORE_QUAL_COST 0.05
-#define EXECUTOR_QUAL_COST 1.0
-
 #define BLOCK_ROWS 1000.0
 
 /* A plan can outlive a table's small beginnings, and nothing would replace it. */
@@ -162,22 +158,22 @@ estimate_skips(KeyEstimate *estimate, PlannerInfo *root, RelOptInfo *rel, const 
 }
 
 static Cost
-cost_with_quals(const KeyEstimate *estimate, const KeyQuals *keys, double qual_cost)
+cost_with_quals(const KeyEstimate *estimate, const KeyQuals *keys, Cost qual_cost)
 {
-	return estimate->startup_cost + estimate->run_cost +
-		   estimate->rows * list_length(keys->rest) * qual_cost * cpu_tuple_cost;
+	return estimate->startup_cost + estimate->run_cost + estimate->rows * list_length(keys->rest) * qual_cost;
 }
 
-/* Only the plain scan has a storage filter, and that takes no join clause. */
-static double
+/* What a qual that no range stands for costs a row.  Only the plain scan has a storage filter, and that takes no join
+ * clause. */
+static Cost
 qual_cost_of(RelOptInfo *rel, const WideTable *table, List *clauses)
 {
 	const ScanRel *scanrel = scanrel_of(rel);
 
 	return scanrel != NULL && scanrel->columns.table == table &&
 				   list_length(clauses) == list_length(rel->baserestrictinfo)
-			   ? STORE_QUAL_COST
-			   : EXECUTOR_QUAL_COST;
+			   ? FILTER_COST * cpu_operator_cost
+			   : cpu_tuple_cost + cpu_operator_cost;
 }
 
 void
@@ -186,7 +182,7 @@ access_choose_keys(KeyQuals *keys, KeyEstimate *estimate, PlannerInfo *root, Rel
 {
 	const WideTable *table = columns->table;
 	double total = scanrel_of(rel) != NULL ? rel->tuples : estimate_table_rows(table);
-	double qual_cost = qual_cost_of(rel, table, clauses);
+	Cost qual_cost = qual_cost_of(rel, table, clauses);
 	KeyQuals plain;
 	double spanned;
 

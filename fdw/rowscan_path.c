@@ -20,9 +20,6 @@
 #define REVERSE_COST 0.02
 #define MERGE_COST 4.0 /* a row that comes from one of several salt buckets */
 
-/* In units of cpu_operator_cost: a qual on one row of a vector. */
-#define FILTER_COST 0.2
-
 static void
 choose_access(Access *access, PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns, List *join_clauses)
 {

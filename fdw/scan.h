@@ -24,6 +24,9 @@ typedef enum ScanKind
 
 #define SCAN_KINDS 4
 
+/* In units of cpu_operator_cost: a qual on one row of a vector. */
+#define FILTER_COST 0.2
+
 /* What a read through a KeyQuals takes, each time that it runs. */
 typedef struct KeyEstimate
 {

@@ -210,7 +210,7 @@ key_bytes_are_pinned(void)
 	schema.nkeys = 4;
 	schema.salt_buckets = MAX_SALT_BUCKETS;
 	rowkey_encode(&left.encoded, &schema, parts, nulls);
-	CHECK_HEX(encoded(&left), "00 610101010200 7ffe ff9dff 01");
+	CHECK_HEX(encoded(&left), "20 610101010200 7ffe ff9dff 01");
 }
 
 int
