@@ -4,9 +4,11 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "fdw/routines.h"
+#include "fdw/widetable.h"
 #include "fmgr.h"
 #include "storage/writebuffer.h"
 
@@ -25,11 +27,23 @@ spill_before_parallel_query(QueryDesc *query, int flags)
 	(next_executor_start ? next_executor_start : standard_ExecutorStart)(query, flags);
 }
 
+static bool
+refresh_store(Oid relid)
+{
+	Relation rel = try_relation_open(relid, AccessShareLock);
+
+	if (rel == NULL)
+		return false;
+	widetable_get(rel);
+	relation_close(rel, NoLock);
+	return true;
+}
+
 void
 _PG_init(void)
 {
 	settings_init();
-	store_init();
+	store_init(refresh_store);
 	next_executor_start = ExecutorStart_hook;
 	ExecutorStart_hook = spill_before_parallel_query;
 }

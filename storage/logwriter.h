@@ -16,7 +16,7 @@ extern int64 logwriter_append(Store *store, Bytes records, CommandId cid);
 /* Flushes the transaction's private batches if there are many.  May start a new command. */
 extern void logwriter_relieve(Store *store);
 
-extern void logwriter_before_commit(void);
+extern void logwriter_before_commit(StoreRefresher refresh);
 extern void logwriter_after_rollback(void);
 extern void logwriter_end_transaction(void);
 

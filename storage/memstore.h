@@ -11,6 +11,7 @@
 
 #include "port/atomics.h"
 #include "storage/hlog.h"
+#include "storage/record.h"
 #include "utils/dsa.h"
 
 /* A dsa_pointer, or in a backend's own MemStore an address.  0 is none. */
@@ -60,7 +61,12 @@ typedef struct MemHeader
 	pg_atomic_uint32 refs;
 	pg_atomic_uint64 loaded;	  /* every batch up to this id is in */
 	pg_atomic_uint64 chain_steps; /* spent by readers on long chains */
-	bool full;					  /* it could not grow */
+	bool full;					  /* it could not grow, and holds a part of the next batch */
+
+	/* A MemStore for an old snapshot leaves out the batches of others from this xid on. */
+	bool outdated;
+	TransactionId xid_limit;
+	int64 first_skipped;
 
 	MemRef newest_batch;
 	MemRef newest_note;
@@ -103,7 +109,7 @@ typedef enum MemAddResult
 	MEMSTORE_MALFORMED
 } MemAddResult;
 
-/* Adds all of a batch or nothing.  "batch" gives the id, writer and state. */
+/* "batch" gives the id, writer and state.  After a failure the MemStore is full. */
 extern MemAddResult memstore_add(MemStore *memstore, const MemBatch *batch, const LogBatch *content);
 
 /* A MemStore as one snapshot sees it. */
@@ -112,12 +118,17 @@ typedef struct MemView
 	MemStore memstore; /* its header is NULL where there is none */
 	Store *store;
 	Snapshot snapshot;
+	int64 last_id; /* later batches came after the view was opened */
 } MemView;
+
+/* Fills in a batch's writer, command and state from its row. */
+extern void membatch_describe(MemBatch *batch, ShadowScan *scan, const ShadowRow *row, Snapshot snapshot,
+							  bool *maybe_deleted);
 
 /* Whether the snapshot sees the batch's writer; a later flush may have deleted the batch. */
 extern bool memview_sees(const MemView *view, MemBatch *batch);
 
-/* Calls "visit" for each batch of another transaction that the snapshot does not see, aborted ones aside. */
+/* Calls "visit" for each batch that the snapshot does not see, aborted ones aside. */
 extern void memview_each_unseen(const MemView *view, void (*visit)(const MemBatch *, void *), void *arg);
 
 /* A key and its records. */
@@ -131,13 +142,15 @@ extern const MemNode *memstore_below(const MemStore *memstore, Bytes key);
 extern const MemNode *memstore_find(const MemStore *memstore, Bytes key);
 extern const MemNode *memstore_step(const MemStore *memstore, const MemNode *node, bool reverse);
 
+/* About how many keys lie from "start" up to "stop". */
+extern int64 memstore_estimate(const MemStore *memstore, Bytes start, Bytes stop);
+
 /*
- * Calls "visit" for the node's visible records, newest first, until it returns
- * false.  With "newest_only" it leaves out records that cannot affect any
- * cell's newest version.
+ * Appends the node's visible records, newest first.  With "newest_only" it may
+ * leave out records that cannot affect any cell's newest version, and then
+ * returns false.
  */
-typedef bool (*RecordVisitor)(Bytes record, int64 seq, void *arg);
-extern void memview_records(const MemView *view, const MemNode *node, bool newest_only, RecordVisitor visit, void *arg);
+extern bool memview_records(const MemView *view, const MemNode *node, bool newest_only, RecordList *records);
 
 /* Whether two snapshots see different records of the node.  Both views are of its MemStore. */
 extern bool memview_differ(const MemView *a, const MemView *b, const MemNode *node);

@@ -15,6 +15,7 @@ typedef struct LogView
 	MemView own;		   /* the transaction's private batches, if it has gone over to them */
 	uint64 files_checksum; /* what the visible notes add up to */
 	int notes;
+	int64 own_note; /* the transaction's newest BATCH_OWN_FLUSH_NOTE, or 0 */
 } LogView;
 
 /* "view" starts as zeroes, and needs closing even if this throws. */
@@ -23,6 +24,9 @@ extern void logview_close(LogView *view);
 
 /* Bytes of shared memory that the table's MemStores take. */
 extern int64 memstore_pool_bytes(StoreShared *shared);
+
+/* Frees shared MemStores that nobody is reading: first outdated ones, then with "current" all. */
+extern void memstore_pool_evict(bool current);
 
 /* The table is gone. */
 extern void memstore_pool_forget(StoreShared *shared);

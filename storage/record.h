@@ -117,4 +117,26 @@ record_next(RecordReader *reader, RecordEdit *out)
 	return !in->failed;
 }
 
+typedef struct StampedRecord
+{
+	Bytes record;
+	int64 seq;
+} StampedRecord;
+
+/* A growing array, like an EditList. */
+typedef struct RecordList
+{
+	StampedRecord *items;
+	int count;
+	int room;
+} RecordList;
+
+static inline void
+records_append(RecordList *list, Bytes record, int64 seq)
+{
+	if (unlikely(list->count == list->room))
+		list->items = array_grow(list->items, &list->room, sizeof(StampedRecord));
+	list->items[list->count++] = (StampedRecord){record, seq};
+}
+
 #endif

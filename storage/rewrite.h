@@ -30,6 +30,9 @@ typedef struct RewriteResult
 /* Replaces the view's HLog batches.  Returns false, having done nothing, if that gains nothing. */
 extern bool rewrite_flush(View *view, RewriteResult *result);
 
+/* The same for the transaction's private batches alone, which needs no lock. */
+extern bool rewrite_flush_own(View *view, RewriteResult *result);
+
 /*
  * Replaces any of the view's files, a List of FileInfo, with one run cut at
  * "regions".  Deletes and old versions go as far as the other files and the

@@ -13,6 +13,7 @@
 #include "storage/memstore_pool.h"
 #include "storage/shared.h"
 #include "storage/view.h"
+#include "storage/writebuffer.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -36,6 +37,7 @@ typedef struct Event
 } Event;
 
 static HTAB *stores;
+static StoreRefresher refresh_store;
 static List *events; /* in TopTransactionContext */
 
 static Event *
@@ -78,6 +80,23 @@ note_if_new(Oid relid)
 	RelationClose(rel);
 }
 
+static SchemaTraits
+traits_of(const Schema *schema)
+{
+	SchemaTraits traits = {0};
+
+	for (int slot = schema->nkeys; slot < schema->ncolumns; slot++)
+	{
+		const Column *column = &schema->columns[slot];
+
+		traits.expires |= cell_live_from(column, 0, PG_INT64_MIN) != PG_INT64_MIN;
+		traits.keeps_deleted |= cell_keeps_deleted(column);
+		traits.counts |= column->role == COLUMN_COUNTER;
+		traits.passive |= column->role == COLUMN_PASSIVE;
+	}
+	return traits;
+}
+
 Store *
 store_attach(Oid relid, const Schema *schema, const Oid *shadow, const Oid *shadow_index)
 {
@@ -94,6 +113,7 @@ store_attach(Oid relid, const Schema *schema, const Oid *shadow, const Oid *shad
 	memcpy(store->shadow, shadow, sizeof(store->shadow));
 	memcpy(store->shadow_index, shadow_index, sizeof(store->shadow_index));
 	store->schema = schema;
+	store->traits = traits_of(schema);
 	store->shared = shared;
 	return store;
 }
@@ -226,9 +246,10 @@ static void
 on_transaction_event(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
-		logwriter_before_commit();
+		logwriter_before_commit(refresh_store);
 	else if (event != XACT_EVENT_PARALLEL_PRE_COMMIT)
 	{
+		writebuffer_end_transaction();
 		view_end_transaction();
 		memstore_pool_end_transaction();
 		logwriter_end_transaction();
@@ -242,8 +263,11 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId subxact, SubTransac
 {
 	ListCell *cell;
 
+	if (event == SUBXACT_EVENT_COMMIT_SUB)
+		writebuffer_after_release(subxact, parent);
 	if (event != SUBXACT_EVENT_ABORT_SUB)
 		return;
+	writebuffer_after_rollback(subxact);
 	logwriter_after_rollback();
 	foreach(cell, events)
 	{
@@ -261,10 +285,11 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId subxact, SubTransac
 }
 
 void
-store_init(void)
+store_init(StoreRefresher refresher)
 {
 	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Store)};
 
+	refresh_store = refresher;
 	stores = hash_create("widecol stores", 16, &control, HASH_ELEM | HASH_BLOBS);
 
 	/* Callbacks run last to first, so a dropped table's memory outlasts the others' use of it. */

@@ -26,6 +26,15 @@ typedef struct StoreWrites
 	bool announced; /* a note is known to tell its readers so */
 } StoreWrites;
 
+/* What holds for some column of the schema. */
+typedef struct SchemaTraits
+{
+	bool expires; /* under any of its rules, past or present */
+	bool keeps_deleted;
+	bool counts;
+	bool passive;
+} SchemaTraits;
+
 /* One for each table that a backend has used; it stays until the backend exits. */
 typedef struct Store
 {
@@ -33,6 +42,7 @@ typedef struct Store
 	Oid shadow[SHADOW_KINDS];
 	Oid shadow_index[SHADOW_KINDS];
 	const Schema *schema;
+	SchemaTraits traits;
 	struct StoreShared *shared;
 
 	struct Manifest *manifest; /* view.c: the last one read */
@@ -62,8 +72,11 @@ extern bool store_written_outside(const Store *store);
 /* A flush has taken the first "logged_bytes" of the HLog; that counts if it commits. */
 extern void store_note_flush(Store *store, uint64 logged_bytes);
 
+/* Attaches a table's store again, with its schema as it is now; false if the table is gone. */
+typedef bool (*StoreRefresher)(Oid relid);
+
 /* Once for each backend, before any other module asks for transaction callbacks. */
-extern void store_init(void);
+extern void store_init(StoreRefresher refresher);
 
 /* The table is being dropped: frees its shared memory at commit. */
 extern void store_note_drop(Oid relid);

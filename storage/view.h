@@ -14,6 +14,7 @@ typedef struct View
 {
 	Store *store;
 	const Schema *schema;
+	SchemaTraits traits;
 	Snapshot snapshot;
 	Manifest *manifest;
 	LogView log;
@@ -43,6 +44,9 @@ extern View *view_open(Store *store, Snapshot snapshot);
 extern View *view_open_latest(Store *store);
 
 extern void view_close(View *view);
+
+/* Makes the HLog agree with the file list as it is now, after entries were removed by hand. */
+extern void view_accept_file_list(Store *store, Snapshot snapshot);
 
 /* Closes the views that are left. */
 extern void view_end_transaction(void);

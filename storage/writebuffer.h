@@ -27,7 +27,7 @@ typedef struct WriteBuffer WriteBuffer;
 extern WriteBuffer *writebuffer_begin(Store *store, CommandId cid, bool searchable);
 
 /*
- * Each spill calls "key" for every record, before view_open_latest() sees any of
+ * Each spill calls "key" for every key, maybe more than once, before view_open_latest() sees any of
  * them, and "done" once it sees them all.  Both may read and write other stores.
  */
 typedef struct SpillWatcher
@@ -59,5 +59,12 @@ extern void writebuffer_end(WriteBuffer *buffer);
 
 /* Spills the buffers of a store, or of all if it is NULL, but for "except", which may be NULL. */
 extern void writebuffer_spill_others(const Store *store, const WriteBuffer *except);
+
+/* Spills the store's buffers whose writes a snapshot at command "cid" has to see. */
+extern void writebuffer_spill_before(const Store *store, CommandId cid);
+
+extern void writebuffer_after_release(SubTransactionId subxact, SubTransactionId parent);
+extern void writebuffer_after_rollback(SubTransactionId subxact);
+extern void writebuffer_end_transaction(void);
 
 #endif

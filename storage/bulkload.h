@@ -1,0 +1,14 @@
+/*
+ * bulkload.h
+ *		Writes a large statement's records straight to StoreFiles.
+ */
+#ifndef WIDECOL_BULKLOAD_H
+#define WIDECOL_BULKLOAD_H
+
+#include "storage/recordsort.h"
+#include "storage/writebuffer.h"
+
+/* Gives them all one stamp, and returns it.  Calls the watcher's "key", if it has one. */
+extern int64 bulkload_write(Store *store, RecordSort *sort, const SpillWatcher *watcher, CommandId cid);
+
+#endif

@@ -1,0 +1,29 @@
+/*
+ * recordsort.h
+ *		Sorts records by key, in temporary files if need be.
+ *
+ * Records of one key keep their order.  Input is a batch's body: each record
+ * after its length.
+ */
+#ifndef WIDECOL_RECORDSORT_H
+#define WIDECOL_RECORDSORT_H
+
+#include "nodes/pg_list.h"
+#include "storage/buffile.h"
+#include "storage/record.h"
+
+/* The memory that sorting takes for each record. */
+#define SORT_BYTES_PER_RECORD 24
+
+/* Writes them, sorted, to a new temporary file. */
+extern BufFile *recordsort_park(Bytes records, int count);
+
+typedef struct RecordSort RecordSort;
+
+/* Merges parked runs, oldest first, with newer records.  It changes neither, and lives in the current context. */
+extern RecordSort *recordsort_begin(List *runs, Bytes records, int count);
+
+/* False at the end.  A record lives until the second call after this one. */
+extern bool recordsort_next(RecordSort *sort, Bytes *record);
+
+#endif
