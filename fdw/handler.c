@@ -7,9 +7,11 @@
 #include "access/relation.h"
 #include "access/xact.h"
 #include "executor/executor.h"
+#include "fdw/modify.h"
 #include "fdw/routines.h"
 #include "fdw/widetable.h"
 #include "fmgr.h"
+#include "storage/workers.h"
 #include "storage/writebuffer.h"
 
 PG_MODULE_MAGIC;
@@ -44,6 +46,8 @@ _PG_init(void)
 {
 	settings_init();
 	store_init(refresh_store);
+	modify_init();
+	workers_init();
 	next_executor_start = ExecutorStart_hook;
 	ExecutorStart_hook = spill_before_parallel_query;
 }

@@ -180,6 +180,11 @@ define_maintenance_settings(Settings *s)
 	DefineCustomStringVariable("widecol.offpeak_hours", "Hours for major compactions, such as '22-6'.",
 							   "Empty means any hour.", &offpeak_hours_text, "", PGC_SIGHUP, 0, check_offpeak_hours,
 							   assign_offpeak_hours, NULL);
+	DefineCustomIntVariable("widecol.maintenance_interval", "How often every table is checked for timed maintenance.",
+							NULL, &s->maintenance_interval, 5 * SECS_PER_MINUTE, 1, SECS_PER_DAY, PGC_SIGHUP,
+							GUC_UNIT_S, NULL, NULL, NULL);
+	DefineCustomIntVariable("widecol.debug_fail_step", "Makes maintenance fail at its nth write, for tests.", NULL,
+							&s->debug_fail_step, 0, 0, INT_MAX, PGC_SUSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 	DefineCustomIntVariable("widecol.compaction_max_files", "Most overlapping files that a minor compaction merges.",
 							NULL, &s->compaction_max_files, 10, 2, 1000, PGC_SUSET, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable("widecol.blocking_store_files", "Overlapping files at which writers wait for compaction.",

@@ -343,7 +343,8 @@ cell_resolve(const Column *column, const Edit *edits, int nedits, const CellCloc
 	{
 		const CellVersion *version = &versions->items[i];
 
-		if (version->ts <= as_of && (version->deleted_at == NOT_DELETED || version->deleted_at > as_of))
+		if (version->ts <= as_of &&
+			(version->deleted_at == NOT_DELETED || version->deleted_at > as_of || clock->with_deleted))
 			versions->items[kept++] = *version;
 	}
 	versions->count = kept;

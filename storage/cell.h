@@ -81,9 +81,10 @@ typedef struct VersionList
 /* The moment of a read. */
 typedef struct CellClock
 {
-	int64 now;		  /* for TTL */
-	int64 as_of;	  /* or AS_OF_NEWEST */
-	int64 event_time; /* the row's ttl_column, or NO_EVENT_TIME */
+	int64 now;		   /* for TTL */
+	int64 as_of;	   /* or AS_OF_NEWEST */
+	int64 event_time;  /* the row's ttl_column, or NO_EVENT_TIME */
+	bool with_deleted; /* also the deleted versions that are kept */
 } CellClock;
 
 /* The versions that a read sees, newest first, of edits in write order. */

@@ -12,6 +12,7 @@
 #include "storage/bufmgr.h"
 #include "storage/hlog.h"
 #include "storage/shared.h"
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -160,6 +161,16 @@ hlog_next_stamp(Store *store)
 	return stamp;
 }
 
+void
+hlog_advance_clock(Store *store, int64 stamp)
+{
+	StoreShared *shared = followed_store(store);
+
+	LWLockAcquire(&shared->append_lock, LW_EXCLUSIVE);
+	shared->last_stamp = Max(shared->last_stamp, stamp);
+	LWLockRelease(&shared->append_lock);
+}
+
 int64
 hlog_append(Store *store, BatchKind kind, Bytes body, CommandId cid)
 {
@@ -170,6 +181,11 @@ hlog_append(Store *store, BatchKind kind, Bytes body, CommandId cid)
 	size_t head_len;
 	Shadow log;
 	int64 stamp;
+
+	if (store_is_subscribed(store))
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("table \"%s\" is filled by a subscription", get_rel_name(store->relid)),
+						errhint("Write on the publisher, or drop the subscription.")));
 
 	/* All that can wait or read the catalogs comes before the lock. */
 	memcpy(start, body.data, body.len);

@@ -63,6 +63,9 @@ extern int64 hlog_append_flush_note(Store *store, uint64 checksum_change, int64 
 /* A new stamp.  It is safe from reuse once a later batch has committed. */
 extern int64 hlog_next_stamp(Store *store);
 
+/* Makes later stamps higher than "stamp", for rows that come from a server whose clock is ahead. */
+extern void hlog_advance_clock(Store *store, int64 stamp);
+
 /* About how many bytes wait for a flush.  Not on a standby. */
 extern int64 hlog_backlog(Store *store);
 

@@ -26,8 +26,8 @@ typedef struct ManifestReader
 } ManifestReader;
 
 /* SplitMix64's finalizer, so that no two sets of nearby ids have one sum. */
-static uint64
-id_checksum(int64 id)
+uint64
+manifest_id_checksum(int64 id)
 {
 	uint64 mixed = (uint64) id;
 
@@ -108,20 +108,17 @@ read_regions(ByteReader *in, RegionMap *regions)
 	return !in->failed && reader_left(in) == 0;
 }
 
-static bool
-read_file(ManifestReader *reader, int64 id, ByteReader *in)
+bool
+manifest_decode_entry(int64 id, Bytes payload, FileInfo **file, RegionMap *regions)
 {
-	Manifest *manifest = reader->manifest;
-	FileInfo *file = palloc(sizeof(FileInfo));
+	ByteReader in = reader_of(payload);
+	uint64 kind = get_varint(&in);
 
-	if (!fileinfo_decode(get_raw(in, reader_left(in)), id, file))
-		return false;
-	if (manifest->nfiles == reader->files_room)
-		manifest->files = array_grow(manifest->files, &reader->files_room, sizeof(FileInfo *));
-	manifest->files[manifest->nfiles++] = file;
-	manifest->rows += file->rows;
-	manifest->bytes += file->bytes;
-	return true;
+	*file = NULL;
+	if (kind != ENTRY_FILE)
+		return kind == ENTRY_REGIONS && read_regions(&in, regions);
+	*file = palloc(sizeof(FileInfo));
+	return fileinfo_decode(get_raw(&in, reader_left(&in)), id, *file);
 }
 
 static void
@@ -130,15 +127,21 @@ read_entry(int64 id, Bytes payload, void *arg)
 	ManifestReader *reader = arg;
 	Manifest *manifest = reader->manifest;
 	MemoryContext caller = MemoryContextSwitchTo(manifest->context);
-	ByteReader in = reader_of(payload);
-	uint64 kind = get_varint(&in);
+	FileInfo *file;
 
-	if (kind == ENTRY_FILE ? !read_file(reader, id, &in)
-						   : kind != ENTRY_REGIONS || !read_regions(&in, &manifest->regions))
+	if (!manifest_decode_entry(id, payload, &file, &manifest->regions))
 		store_corrupt(reader->store, SHADOW_FILES, id, "The entry is malformed.");
-	if (kind == ENTRY_REGIONS)
+	if (file == NULL)
 		manifest->regions_id = id;
-	manifest->checksum += id_checksum(id);
+	else
+	{
+		if (manifest->nfiles == reader->files_room)
+			manifest->files = array_grow(manifest->files, &reader->files_room, sizeof(FileInfo *));
+		manifest->files[manifest->nfiles++] = file;
+		manifest->rows += file->rows;
+		manifest->bytes += file->bytes;
+	}
+	manifest->checksum += manifest_id_checksum(id);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -199,7 +202,7 @@ remove_files(Shadow *files, List *removed, Snapshot snapshot, CommandId cid)
 
 		shadow_delete(files, id, snapshot, cid);
 		shadow_delete(&chunks, id, snapshot, cid);
-		checksum += id_checksum(id);
+		checksum += manifest_id_checksum(id);
 	}
 	shadow_close(&chunks);
 	return checksum;
@@ -210,7 +213,7 @@ add_entry(Shadow *files, int64 id, StringInfo entry, CommandId cid)
 {
 	blob_insert(files, id, bytes_of(entry->data, entry->len), cid);
 	resetStringInfo(entry);
-	return id_checksum(id);
+	return manifest_id_checksum(id);
 }
 
 uint64
@@ -237,7 +240,7 @@ manifest_write(Store *store, const ManifestChange *change, Snapshot snapshot, Co
 		if (change->old_regions_id != 0)
 		{
 			shadow_delete(&files, change->old_regions_id, snapshot, cid);
-			checksum -= id_checksum(change->old_regions_id);
+			checksum -= manifest_id_checksum(change->old_regions_id);
 		}
 		put_varint(&entry, ENTRY_REGIONS);
 		put_varint(&entry, change->regions->nsplits);

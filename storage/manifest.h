@@ -48,6 +48,12 @@ extern int region_of(const RegionMap *regions, Bytes key);
 /* Sorts "files" by first key and deals them into layers. */
 extern int files_to_layers(const FileInfo **files, int nfiles, Layer **layers);
 
+/* What an entry adds to the checksum. */
+extern uint64 manifest_id_checksum(int64 id);
+
+/* Sets *file, or else *regions and *file to NULL, in the current memory context.  False on damage. */
+extern bool manifest_decode_entry(int64 id, Bytes payload, FileInfo **file, RegionMap *regions);
+
 /* Reads one with one reference, in a context of its own. */
 extern Manifest *manifest_read(Store *store, Snapshot snapshot);
 extern void manifest_release(Manifest *manifest);

@@ -117,6 +117,15 @@ record_next(RecordReader *reader, RecordEdit *out)
 	return !in->failed;
 }
 
+/* The slot of an edit's column, or -1 if the table has no such column. */
+static inline int
+record_slot(const Schema *schema, const RecordEdit *edit)
+{
+	int slot = schema_slot_of(schema, edit->column_id);
+
+	return slot >= 0 && edit->qualified == (schema->columns[slot].role == COLUMN_MAP) ? slot : -1;
+}
+
 typedef struct StampedRecord
 {
 	Bytes record;

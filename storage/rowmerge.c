@@ -122,10 +122,10 @@ parse_record(RowMerge *row, const StampedRecord *stamped)
 	row->last_fresh_seq = Max(row->last_fresh_seq, stamped->seq);
 	while (record_next(&reader, &found))
 	{
-		int slot = schema_slot_of(row->schema, found.column_id);
+		int slot = record_slot(row->schema, &found);
 		FreshList *list = found.qualified ? &row->map_cells : &row->cells;
 
-		if (slot < 0 || found.qualified != (row->schema->columns[slot].role == COLUMN_MAP))
+		if (slot < 0)
 			store_corrupt(row->store, SHADOW_HLOG, stamped->seq, "The batch's columns are not those of the table.");
 		if (unlikely(list->count == list->room))
 			list->items = array_grow(list->items, &list->room, sizeof(FreshEdit));

@@ -104,7 +104,7 @@ stretch_state(Scanner *scanner, const MergeSource *source)
 {
 	const BlockInfo *block = source->block;
 
-	if (block->max_ts > scanner->view->as_of)
+	if (block->max_ts > scanner->view->as_of || (scanner->view->with_deleted && source->file->deletes > 0))
 		return STRETCH_UNSURE;
 	if (scanner->view->traits.expires)
 	{
@@ -155,7 +155,7 @@ set_merged_batch(Scanner *scanner, int at)
 	scanner->batch = (Batch){0, 1, ++scanner->merge.last_serial, false, false};
 	scanner->merged_at = at;
 	scanner->knows_parts = false;
-	scanner_load_row(scanner, at, scanner->view->as_of == AS_OF_NEWEST);
+	scanner_load_row(scanner, at, view_is_of_newest(scanner->view));
 	return scanner_row_is_live(scanner);
 }
 

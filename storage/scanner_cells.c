@@ -61,7 +61,7 @@ scanner_load_row(Scanner *scanner, int at, bool newest_only)
 	}
 	rowmerge_load(scanner->row, &scanner->merge, at, newest_only);
 	scanner->loaded_row = at;
-	scanner->clock = (CellClock){scanner->view->now, scanner->view->as_of, NO_EVENT_TIME};
+	scanner->clock = (CellClock){scanner->view->now, scanner->view->as_of, NO_EVENT_TIME, scanner->view->with_deleted};
 	if (schema->ttl_slot >= 0 && key_part(scanner, schema->ttl_slot, &event))
 		scanner->clock.event_time = event.n;
 }
@@ -197,7 +197,7 @@ scanner_row_is_live(Scanner *scanner)
 	int64 ts = PG_INT64_MIN;
 
 	rowmerge_parse(row);
-	if (scanner->clock.as_of == AS_OF_NEWEST)
+	if (view_is_of_newest(scanner->view))
 	{
 		if (is_surely_live(scanner))
 			return true;

@@ -11,6 +11,8 @@ typedef struct Settings
 	int major_compaction_interval; /* seconds; 0 turns it off */
 	int offpeak_start;			   /* hours; equal ones turn it off */
 	int offpeak_end;
+	int maintenance_interval; /* seconds */
+	int debug_fail_step;
 	int compaction_max_files;
 	int blocking_store_files;
 	int blocking_wait_time; /* milliseconds */

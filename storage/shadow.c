@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/shadow.h"
+#include "storage/upkeep.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -95,6 +96,7 @@ shadow_insert(Shadow *shadow, int64 id, int32 part, Bytes data, CommandId cid)
 		size_t len = Min(data.len - done, SHADOW_PART_BYTES);
 
 		CHECK_FOR_INTERRUPTS();
+		upkeep_step();
 		insert_part(shadow, id, part++, bytes_of(len ? data.data + done : "", len), cid);
 		done += len;
 	} while (done < data.len);
@@ -105,6 +107,7 @@ shadow_delete_row(Shadow *shadow, ItemPointer tid, CommandId cid)
 {
 	TM_FailureData failure;
 
+	upkeep_step();
 	if (table_tuple_delete(shadow->heap, tid, cid, InvalidSnapshot, InvalidSnapshot, true, &failure, false) != TM_Ok)
 		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 						errmsg("could not serialize access due to concurrent maintenance of table \"%s\"",

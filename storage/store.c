@@ -6,6 +6,7 @@
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/catalog.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "storage/hlog.h"
@@ -14,10 +15,12 @@
 #include "storage/shared.h"
 #include "storage/view.h"
 #include "storage/writebuffer.h"
+#include "utils/catcache.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 typedef enum EventKind
 {
@@ -167,6 +170,16 @@ bool
 store_written_outside(const Store *store)
 {
 	return events != NIL && find_event(EVENT_OUTSIDE_WRITE, store->relid) != NULL;
+}
+
+bool
+store_is_subscribed(const Store *store)
+{
+	CatCList *list = SearchSysCacheList1(SUBSCRIPTIONRELMAP, ObjectIdGetDatum(store->shadow[SHADOW_HLOG]));
+	bool subscribed = list->n_members > 0;
+
+	ReleaseSysCacheList(list);
+	return subscribed;
 }
 
 void

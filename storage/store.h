@@ -69,6 +69,9 @@ extern void store_note_outside_write(Oid relid, Oid shadow_relid);
 /* Whether this transaction has done that to the store. */
 extern bool store_written_outside(const Store *store);
 
+/* Whether logical replication fills its shadow tables; it then takes no writes of its own. */
+extern bool store_is_subscribed(const Store *store);
+
 /* A flush has taken the first "logged_bytes" of the HLog; that counts if it commits. */
 extern void store_note_flush(Store *store, uint64 logged_bytes);
 

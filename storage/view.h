@@ -18,8 +18,9 @@ typedef struct View
 	Snapshot snapshot;
 	Manifest *manifest;
 	LogView log;
-	int64 now;	 /* for TTL: the start of the statement */
-	int64 as_of; /* AS_OF_NEWEST, unless the caller sets it before it scans */
+	int64 now;		   /* for TTL: the start of the statement */
+	int64 as_of;	   /* AS_OF_NEWEST, unless the caller sets it before it scans */
+	bool with_deleted; /* set likewise: versions that keep_deleted_cells keeps count as live */
 
 	bool owns_snapshot;
 	bool open;
@@ -47,6 +48,13 @@ extern void view_close(View *view);
 
 /* Makes the HLog agree with the file list as it is now, after entries were removed by hand. */
 extern void view_accept_file_list(Store *store, Snapshot snapshot);
+
+/* Whether a read needs no more than each cell's newest version. */
+static inline bool
+view_is_of_newest(const View *view)
+{
+	return view->as_of == AS_OF_NEWEST && !view->with_deleted;
+}
 
 /* Closes the views that are left. */
 extern void view_end_transaction(void);
