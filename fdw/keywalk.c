@@ -218,7 +218,10 @@ step_by_probe(KeyWalk *walk, Level *level)
 		next_interval(level);
 		return span_of(walk, interval->range);
 	}
-	resume_after(walk, level, part);
+	if (interval->range.single)
+		next_interval(level);
+	else
+		resume_after(walk, level, part);
 	descend(walk, part, interval->next);
 	return NULL;
 }
