@@ -36,14 +36,14 @@ SELECT FROM widecol.flush('wide');
 SELECT both_do($$INSERT INTO %s VALUES (4, 40000, 'four'), (5, 5, NULL)$$);
 
 -- A default is written into the rows that are there, and a real NULL stays NULL.
-SELECT both_alter('ADD c integer DEFAULT 5');
+SELECT both_alter('ADD c integer DEFAULT 5, ADD n serial');
 SELECT both_do('UPDATE %s SET c = NULL WHERE k IN (1, 4)');
 SELECT both_do('INSERT INTO %s (k, c) VALUES (6, NULL)');
 SELECT FROM widecol.flush('wide'), widecol.compact('wide', true);
 SELECT k, c FROM wide ORDER BY k;
 SELECT both_alter('ADD d integer, ALTER d SET DEFAULT 6, ADD e integer DEFAULT 7, ALTER e SET DEFAULT 8');
 SELECT both_alter('ADD IF NOT EXISTS e integer DEFAULT 9');
-SELECT both_alter('ADD n serial, ADD g integer GENERATED ALWAYS AS (k * 10 + c) STORED');
+SELECT both_alter('ADD g integer GENERATED ALWAYS AS (k * 10 + c) STORED');
 SELECT both_alter('ADD z integer NOT NULL');
 SELECT both_alter('ADD z integer DEFAULT 0 CHECK (z > 0)');
 SELECT * FROM wide ORDER BY k;
