@@ -43,10 +43,18 @@ hlog_peek(const ShadowRow *row, LogBatch *batch)
 	return blob_peek(row, &payload) && hlog_decode(payload, batch);
 }
 
+void
+hlog_corrupt(const Store *store, int64 id)
+{
+	store_corrupt(store, SHADOW_HLOG, id, "The batch is incomplete or does not match its checksum.");
+}
+
+/* A promoted standby whose clock is behind may use the id of an aborted batch again. */
 uint64
 hlog_identity(const Shadow *log)
 {
-	return pg_atomic_read_u64(&log->store->shared->resets) << 32 | shadow_filenode(log);
+	return (pg_atomic_read_u64(&log->store->shared->resets) << 32 | shadow_filenode(log)) ^
+		   (uint64) RecoveryInProgress() << 63;
 }
 
 static void
@@ -58,26 +66,48 @@ raise_to(pg_atomic_uint64 *number, uint64 at_least)
 		;
 }
 
-/* Learns the clock and the bound from the newest rows, committed or not. */
+/* Raises the counter bound to the batch's.  False if it is broken, which only an uncommitted one may be. */
+static bool
+read_bound(Shadow *log, Snapshot dirty, int64 id)
+{
+	bool committed = !TransactionIdIsValid(dirty->xmin);
+	BlobState state = BLOB_PARTIAL;
+	bool whole;
+	BlobReader reader;
+	ShadowScan scan;
+	ShadowRow row;
+	LogBatch batch;
+	Bytes payload;
+
+	blob_reader_init(&reader, log->store);
+	shadow_scan_begin(&scan, log, dirty, id, id, 0, ForwardScanDirection);
+	while (state == BLOB_PARTIAL && shadow_scan_next(&scan, &row))
+		state = blob_add(&reader, &row, &payload);
+	shadow_scan_end(&scan);
+	whole = state == BLOB_WHOLE && hlog_decode(payload, &batch);
+	if (whole)
+		raise_to(&log->store->shared->counter_bound, batch.counter_bound);
+	else if (committed)
+		hlog_corrupt(log->store, id);
+	pfree(reader.bytes.data);
+	return whole;
+}
+
+/* Learns the clock and the bound from the newest batch that has committed or still may. */
 static void
 read_log_end(Shadow *log)
 {
 	StoreShared *shared = log->store->shared;
 	int64 last_id = 0;
+	SnapshotData dirty;
 	ShadowScan scan;
 	ShadowRow row;
-	LogBatch batch;
 
-	shadow_scan_begin(&scan, log, SnapshotAny, PG_INT64_MIN, PG_INT64_MAX, 0, BackwardScanDirection);
-	while (shadow_scan_next(&scan, &row))
-	{
-		last_id = Max(last_id, row.id);
-		if (hlog_peek(&row, &batch))
-		{
-			raise_to(&shared->counter_bound, batch.counter_bound);
-			break;
-		}
-	}
+	InitDirtySnapshot(dirty);
+	shadow_scan_begin(&scan, log, &dirty, PG_INT64_MIN, PG_INT64_MAX, 0, BackwardScanDirection);
+	while (last_id == 0 && shadow_scan_next(&scan, &row))
+		if (read_bound(log, &dirty, row.id))
+			last_id = row.id;
 	shadow_scan_end(&scan);
 	shared->last_stamp = Max(shared->last_stamp, last_id);
 	pg_atomic_write_u64(&shared->last_appended, last_id);

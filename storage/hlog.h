@@ -43,7 +43,9 @@ extern bool hlog_decode(Bytes payload, LogBatch *batch);
 /* The same, unchecked, from a batch's first row.  The body may be cut short. */
 extern bool hlog_peek(const ShadowRow *row, LogBatch *batch);
 
-/* Tells an open HLog from what it was before a TRUNCATE, a VACUUM FULL or a write with SQL. */
+extern void hlog_corrupt(const Store *store, int64 id) __attribute__((noreturn));
+
+/* Tells an open HLog from what it was before a TRUNCATE, a VACUUM FULL, a write with SQL or a promotion. */
 extern uint64 hlog_identity(const Shadow *log);
 
 /* The id of the newest whole batch; PG_INT64_MAX on a standby, where it is not known. */

@@ -29,11 +29,6 @@ typedef struct Loader
 	int64 passed;	/* rows up to this id are dealt with */
 } Loader;
 
-static void __attribute__((noreturn)) batch_corrupt(const Shadow *log, int64 id)
-{
-	store_corrupt(log->store, SHADOW_HLOG, id, "The batch is incomplete or does not match its checksum.");
-}
-
 bool
 memstore_find_epoch(Shadow *log, Snapshot snapshot, MemEpoch *epoch)
 {
@@ -56,7 +51,7 @@ memstore_find_epoch(Shadow *log, Snapshot snapshot, MemEpoch *epoch)
 		if (!hlog_peek(&row, &note) || note.kind != BATCH_FLUSH_NOTE || !shadow_scan_sees(&scan, &row, snapshot))
 			continue;
 		if (blob_add(&blob, &row, &payload) != BLOB_WHOLE || note.first_live <= 0 || note.first_live > row.id)
-			batch_corrupt(log, row.id);
+			hlog_corrupt(log->store, row.id);
 		membatch_describe(&batch, &scan, &row, snapshot, &maybe_deleted);
 		own = batch.state == WRITER_UNKNOWN;
 		epoch->note = row.id;
@@ -109,7 +104,7 @@ advance(Loader *loader, int64 id, const LogBatch *content)
 	if (lock != NULL)
 		LWLockRelease(lock);
 	if (result == MEMSTORE_MALFORMED)
-		batch_corrupt(loader->log, id);
+		hlog_corrupt(loader->log->store, id);
 	return result == MEMSTORE_ADDED;
 }
 
@@ -125,7 +120,7 @@ drop_broken(Loader *loader, const MemBatch *batch)
 {
 	if (batch->id > loaded_id(loader->header) &&
 		(batch->state != WRITER_UNKNOWN || is_own(batch) || TransactionIdDidCommit(batch->xid)))
-		batch_corrupt(loader->log, batch->id);
+		hlog_corrupt(loader->log->store, batch->id);
 	loader->partial = false;
 }
 
@@ -166,7 +161,7 @@ is_unwanted(Loader *loader, const ShadowRow *row, bool maybe_deleted)
 
 	/* No private batch outlives its transaction. */
 	if (loader->batch.state != WRITER_UNKNOWN && !maybe_deleted)
-		batch_corrupt(loader->log, row->id);
+		hlog_corrupt(loader->log->store, row->id);
 	return true;
 }
 

@@ -72,6 +72,9 @@ extern int64 scanner_timestamp(Scanner *scanner, int row);
 /* The live versions of a cell that is in no map, newest first; they live until the next call. */
 extern const VersionList *scanner_versions(Scanner *scanner, int slot, int row);
 
+/* The same, but only the first is sure to be right: cheaper for a row with many fresh writes. */
+extern const VersionList *scanner_newest_version(Scanner *scanner, int slot, int row);
+
 /* Goes to the row's first cell in a map whose qualifier is at least "from". */
 extern void scanner_map_seek(Scanner *scanner, int slot, int row, Bytes from);
 

@@ -299,6 +299,12 @@ scanner_versions(Scanner *scanner, int slot, int row)
 	return resolve(scanner, slot, rowmerge_edits(edits_of_row(scanner, row, true), slot));
 }
 
+const VersionList *
+scanner_newest_version(Scanner *scanner, int slot, int row)
+{
+	return resolve(scanner, slot, rowmerge_edits(edits_of_row(scanner, row, false), slot));
+}
+
 /* No record with a map's cell is left out but by a row delete, which hides it from every version. */
 void
 scanner_map_seek(Scanner *scanner, int slot, int row, Bytes from)
