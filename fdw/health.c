@@ -51,7 +51,7 @@ static bool
 is_recent(TimestampTz time)
 {
 	return time != 0 &&
-		   !TimestampDifferenceExceeds(time, GetCurrentTimestamp(), MAINTENANCE_INTERVAL * 1000);
+		   !TimestampDifferenceExceeds(time, GetCurrentTimestamp(), widecol_settings.maintenance_interval * 1000);
 }
 
 static const char *
@@ -115,12 +115,12 @@ check_space(Inspection *out, const Manifest *manifest)
 
 	/* The last page of each table of a file may be all but empty, and the HLog needs room to go round in. */
 	int64 needed =
-		manifest->bytes + (int64) manifest->nfiles * BLCKSZ + Max(backlog, store->schema->memstore_flushsize);
+		manifest->bytes + (int64) manifest->nfiles * BLCKSZ + Max(backlog, job_flush_size(store));
 
 	if (job_is_overdue(store, LANE_FLUSH))
 		report(out, WHOLE_TABLE, "backlog",
-			   psprintf("%s of writes wait for a flush, and memstore_flushsize is %s.", pretty_size(backlog),
-						pretty_size(store->schema->memstore_flushsize)),
+			   psprintf("%s of writes wait for a flush, which is due at %s.", pretty_size(backlog),
+						pretty_size(job_flush_size(store))),
 			   psprintf("Run %s. %s", call_on_table(out, "flush"), why_behind()));
 	if (disk_bytes > BLOAT_FACTOR * needed + BLOAT_BYTES)
 		report(

@@ -105,7 +105,7 @@ static long
 time_to_next_sweep(TimestampTz last_sweep)
 {
 	return TimestampDifferenceMilliseconds(GetCurrentTimestamp(),
-										   last_sweep + MAINTENANCE_INTERVAL * USECS_PER_SEC);
+										   last_sweep + widecol_settings.maintenance_interval * USECS_PER_SEC);
 }
 
 /* Each database gets its turn, however many there are and however few slots. */

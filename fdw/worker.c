@@ -92,7 +92,7 @@ flush_table(Store *store)
 {
 	if (!job_flush_is_due(store))
 		return OUTCOME_NOTHING;
-	if (hlog_backlog(store) < store->schema->memstore_flushsize && jobstate_early_flush_delay(store) > 0)
+	if (hlog_backlog(store) < job_flush_size(store) && jobstate_early_flush_delay(store) > 0)
 		return OUTCOME_LATER;
 	job_flush(store);
 	return OUTCOME_WORKED;
@@ -144,7 +144,7 @@ check_timers(Visit *visit)
 
 	traffic_fade(store);
 	if (hlog_backlog(store) > 0 &&
-		TimestampDifferenceExceeds(last_flush, GetCurrentTimestamp(), MAINTENANCE_INTERVAL * 1000))
+		TimestampDifferenceExceeds(last_flush, GetCurrentTimestamp(), widecol_settings.maintenance_interval * 1000))
 		pg_atomic_write_u32(&upkeep->flush_early, true);
 	if (job_flush_is_due(store))
 	{
@@ -168,7 +168,7 @@ open_and_run(void *arg)
 	SetUserIdAndSecContext(rel->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
 	pgstat_report_activity(STATE_RUNNING, psprintf("widecol: maintaining %s", RelationGetRelationName(rel)));
 	visit->store = widetable_get(rel)->store;
-	if (visit->store != NULL)
+	if (visit->store != NULL && !store_is_subscribed(visit->store))
 		visit->outcome = visit->task(visit);
 	SetUserIdAndSecContext(user, security);
 	relation_close(rel, NoLock);

@@ -24,6 +24,9 @@
 /* HBase's: writers wait at this many times memstore_flushsize. */
 #define BLOCKING_FLUSHES 4
 
+/* A MemStore takes up to three times its backlog, and the last one stays while the next one fills. */
+#define MEMSTORE_FACTOR 6
+
 #define PROGRESS_ROWS 256
 #define INTERRUPT_MS 100
 
@@ -115,7 +118,7 @@ upkeep_progress(int64 rows)
 void
 upkeep_step(void)
 {
-	if (running != NULL && unlikely(++steps == DEBUG_FAIL_STEP))
+	if (running != NULL && unlikely(++steps == widecol_settings.debug_fail_step))
 		ereport(ERROR, errcode(ERRCODE_IO_ERROR), errmsg("maintenance failed at step %d, as asked", steps),
 				errhint("Set widecol.debug_fail_step to 0."));
 }
@@ -245,10 +248,16 @@ job_measure_depth(Store *store)
 	return depth;
 }
 
+int64
+job_flush_size(const Store *store)
+{
+	return Min(store->schema->memstore_flushsize, widecol_settings.memstore_limit * INT64CONST(1024) / MEMSTORE_FACTOR);
+}
+
 bool
 job_flush_is_due(Store *store)
 {
-	return hlog_backlog(store) >= store->schema->memstore_flushsize ||
+	return hlog_backlog(store) >= job_flush_size(store) ||
 		   pg_atomic_read_u32(&store->shared->upkeep.flush_early);
 }
 
@@ -256,7 +265,7 @@ bool
 job_is_overdue(Store *store, JobLane lane)
 {
 	if (lane == LANE_FLUSH)
-		return hlog_backlog(store) >= BLOCKING_FLUSHES * store->schema->memstore_flushsize;
+		return hlog_backlog(store) >= BLOCKING_FLUSHES * job_flush_size(store);
 	return pg_atomic_read_u32(&store->shared->upkeep.depth) >= (uint32) widecol_settings.blocking_store_files;
 }
 
@@ -264,15 +273,11 @@ void
 job_flush(Store *store)
 {
 	MemoryContext caller = enter_scratch();
-	uint64 logged_bytes = pg_atomic_read_u64(&store->shared->logged_bytes);
 	View *view = open_view(store);
 	Job *job = begin_job(store, JOB_FLUSH, view_fresh_rows(view));
 
 	if (!rewrite_flush(view, &job->result))
-	{
 		job->count = 0;
-		store_note_flush(store, logged_bytes);
-	}
 	end_job();
 	view_close(view);
 	leave_scratch(caller);

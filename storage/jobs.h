@@ -14,6 +14,9 @@
 /* Takes a lane to the end of the transaction. */
 extern bool job_lock(Store *store, JobLane lane, bool wait);
 
+/* memstore_flushsize, or less if its MemStore would not fit in widecol.memstore_limit. */
+extern int64 job_flush_size(const Store *store);
+
 /* Whether the backlog, or a reader's request, calls for a flush.  Reads only shared memory. */
 extern bool job_flush_is_due(Store *store);
 

@@ -38,7 +38,7 @@ jobstate_resting(Store *store, JobLane lane)
 	jobstate_unlock(store);
 	return count > 0 && !TimestampDifferenceExceeds(last, GetCurrentTimestamp(),
 													Min(FIRST_RETRY_MS << Min(count - 1, MAX_DOUBLINGS),
-														MAINTENANCE_INTERVAL * 1000));
+														widecol_settings.maintenance_interval * 1000));
 }
 
 long

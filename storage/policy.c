@@ -116,7 +116,7 @@ rules_for(const Schema *schema, Effort effort)
 	rules.forced_depth = Max(2, settings->blocking_store_files * 3 / 4);
 	rules.ratio = offpeak ? OFFPEAK_RATIO : RATIO;
 	rules.trivial_bytes = Min(TRIVIAL_BYTES, schema->memstore_flushsize);
-	rules.quiet_before = rules.now - MAINTENANCE_INTERVAL * USECS_PER_SEC;
+	rules.quiet_before = rules.now - widecol_settings.maintenance_interval * USECS_PER_SEC;
 	if (offpeak || !has_offpeak_hours())
 		rules.major_interval = settings->major_compaction_interval * USECS_PER_SEC;
 	add_retention(&rules, schema);

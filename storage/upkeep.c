@@ -295,7 +295,7 @@ touch(Store *store)
 	}
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	table = palloc(sizeof(Touched));
-	*table = (Touched){store, GetCurrentSubTransactionId(), store->schema->memstore_flushsize};
+	*table = (Touched){store, GetCurrentSubTransactionId(), job_flush_size(store)};
 	touched = lappend(touched, table);
 	MemoryContextSwitchTo(caller);
 	return table;

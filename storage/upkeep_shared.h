@@ -18,9 +18,6 @@ typedef enum JobLane
 
 #define LANES 2
 
-#define MAINTENANCE_INTERVAL 300
-#define DEBUG_FAIL_STEP 0
-
 typedef enum JobKind
 {
 	JOB_FLUSH,
