@@ -305,11 +305,11 @@ scanner_newest_version(Scanner *scanner, int slot, int row)
 	return resolve(scanner, slot, rowmerge_edits(edits_of_row(scanner, row, false), slot));
 }
 
-/* No record with a map's cell is left out but by a row delete, which hides it from every version. */
+/* Only a row delete leaves out a record with a map's cell, and then its version matters only if it is kept. */
 void
 scanner_map_seek(Scanner *scanner, int slot, int row, Bytes from)
 {
-	rowmerge_map_seek(edits_of_row(scanner, row, false), slot, from);
+	rowmerge_map_seek(edits_of_row(scanner, row, scanner->view->traits.keeps_deleted), slot, from);
 }
 
 /* With "only", it looks no further than that qualifier. */
