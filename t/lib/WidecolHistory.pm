@@ -89,7 +89,7 @@ sub update {
             $model->overwrite( $key, $cell, $hour, $value );
             next;
         }
-        $model->delete_cell( $key, $cell ) if $model->newest( $key, $cell );
+        $model->delete_cell( $key, $cell, $hour ) if $model->newest( $key, $cell );
         $model->put( $key, $WidecolModel::MARKER, $hour, 0 );
     }
     return $self->emit(
@@ -112,10 +112,10 @@ sub delete_version {
         "DELETE FROM TABLE_cells WHERE k = $key AND family || ':' || qualifier = '$cell' AND ts = hour($version->{ts})");
 }
 
-# The plain options are those of family "a", so that they also rule the puts of a key alone.
+# The plain options are those of family "a", since they also rule the puts of a key alone.
 sub change_rules {
     my ($self) = @_;
-    my @options;
+    my ( @options, %changed );
     for my $family (qw(a b m n)) {
         my $versions = pick( 1, 1, 2, 3 );
         my %rules    = (
@@ -125,13 +125,14 @@ sub change_rules {
             keep_deleted_cells => rand() < 0.25 ? 1 : 0,
         );
         next if $self->{has_rules} && rand() < 0.5;
-        $self->{model}->change_rules( $family, {%rules} );
+        $changed{$family} = {%rules};
         $rules{ttl}                = defined $rules{ttl}        ? $rules{ttl} * 3600 + 1800 : 'forever';
         $rules{keep_deleted_cells} = $rules{keep_deleted_cells} ? 'true'                    : 'false';
         push @options, map {
             ( $self->{has_rules} ? 'SET' : 'ADD' ) . ( $family eq 'a' ? " $_" : qq{ "$family.$_"} ) . " '$rules{$_}'"
         } sort keys %rules;
     }
+    $self->{model}->change_rules(%changed);
     $self->{has_rules} = 1;
     return @options && $self->emit( 'ALTER FOREIGN TABLE TABLE_rows OPTIONS (' . join( q{, }, @options ) . ')' );
 }

@@ -8,8 +8,11 @@ use warnings;
 
 use List::Util qw(any first max);
 
-# The cell that a put of the key alone writes. It follows the table's rules, as family "a" does.
-our $MARKER = 'a:';
+# The cell that a put of the key alone writes.
+our $MARKER = 'key:';
+
+# When a delete that names no time happens: after every hour that is read as of.
+my $NOW = 0;
 
 # The rules of each family: versions, min_versions, ttl (undef for none) and keep_deleted_cells.
 sub new {
@@ -39,16 +42,17 @@ sub unexpired {
     my $rules = $self->rules_of($cell);
     my ( $all, $live ) = ( 0, 0 );
     return grep {
-        my $rank = $_->{deleted} ? $all : $live++;
+        my $rank = defined $_->{deleted} ? $all : $live++;
         $all++;
         !defined $rules->{ttl} || $_->{ts} >= -$rules->{ttl} || $rank < $rules->{min_versions};
     } @{ $self->stored( $key, $cell ) };
 }
 
-# Every delete happens now, so a read of the past sees the deleted versions that are kept.
+sub is_live { return !defined shift->{deleted} }
+
 sub versions {
     my ( $self, $key, $cell, $as_of ) = @_;
-    return grep { defined $as_of ? $_->{ts} <= $as_of : !$_->{deleted} } $self->unexpired( $key, $cell );
+    return grep { defined $as_of ? $_->{ts} <= $as_of && ( is_live($_) || $_->{deleted} > $as_of ) : is_live($_) } $self->unexpired( $key, $cell );
 }
 
 sub newest {
@@ -71,7 +75,7 @@ sub trim {
     my ( $self, $key, $cell ) = @_;
     my $versions = $self->stored( $key, $cell );
     while ( @{$versions} > $self->rules_of($cell)->{versions} ) {
-        my $spared = !$versions->[-1]{deleted} && 1 == grep { !$_->{deleted} } @{$versions};
+        my $spared = is_live( $versions->[-1] ) && 1 == grep { is_live($_) } @{$versions};
         splice @{$versions}, $spared ? -2 : -1, 1;
     }
     return;
@@ -93,15 +97,15 @@ sub overwrite {
 
 sub add {
     my ( $self, $key, $cell, $ts, $delta ) = @_;
-    my $base = first { !$_->{deleted} } @{ $self->stored( $key, $cell ) };
+    my $base = first { is_live($_) } @{ $self->stored( $key, $cell ) };
     my $sum  = $delta + ( $self->newest( $key, $cell ) ? $base->{value} : 0 );
     return $self->put( $key, $cell, $base ? max( $ts, $base->{ts} ) : $ts, $sum );
 }
 
 sub delete_cell {
-    my ( $self, $key, $cell ) = @_;
+    my ( $self, $key, $cell, $ts ) = @_;
     my $versions = $self->stored( $key, $cell );
-    @{$versions} = $self->rules_of($cell)->{keep_deleted_cells} ? map { +{ %{$_}, deleted => 1 } } @{$versions} : ();
+    @{$versions} = $self->rules_of($cell)->{keep_deleted_cells} ? map { +{ deleted => $ts // $NOW, %{$_} } } @{$versions} : ();
     return;
 }
 
@@ -119,14 +123,23 @@ sub delete_version {
     return;
 }
 
-# What the old rules had killed stays dead.
+# A put of the key alone has the rules of family "a", but keeps as many versions, and deleted ones, as any family does.
 sub change_rules {
+    my ( $self, %changed ) = @_;
+    $self->change_family( $_, $changed{$_} ) for keys %changed;
+    my @families = @{ $self->{rules} }{ grep { $_ ne 'key' } keys %{ $self->{rules} } };
+    my %most = map { my $name = $_; $name => max map { $_->{$name} } @families } qw(versions keep_deleted_cells);
+    return $self->change_family( 'key', { %{ $self->{rules}{a} }, %most } );
+}
+
+# What the old rules had killed stays dead.
+sub change_family {
     my ( $self, $family, $rules ) = @_;
     my @cells;
     for my $key ( keys %{ $self->{rows} } ) {
         push @cells, map { [ $key, $_ ] } grep { /^$family:/ } $self->cells($key);
     }
-    @{ $self->stored( @{$_} ) } = grep { !$_->{deleted} || $rules->{keep_deleted_cells} } $self->unexpired( @{$_} )
+    @{ $self->stored( @{$_} ) } = grep { is_live($_) || $rules->{keep_deleted_cells} } $self->unexpired( @{$_} )
       for @cells;
     $self->{rules}{$family} = $rules;
     $self->trim( @{$_} ) for @cells;
