@@ -93,4 +93,16 @@ extern bool reference_get(ByteReader *in, Oid type, Oid *object);
  */
 extern bool attempt(void (*function)(void *arg), void *arg);
 
+/* A copy with a zero byte after it, as input and receive functions expect. */
+static inline Bytes
+terminated_copy(Bytes b)
+{
+	char *copy = palloc(b.len + 1);
+
+	if (b.len > 0)
+		memcpy(copy, b.data, b.len);
+	copy[b.len] = '\0';
+	return bytes_of(copy, b.len);
+}
+
 #endif

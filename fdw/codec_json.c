@@ -78,7 +78,7 @@ parse_container(void *arg)
 static bool
 decode_container(Bytes source, JsonbValue *json)
 {
-	Datum datum = CStringGetDatum(bytes_copy(source).data);
+	Datum datum = CStringGetDatum(terminated_copy(source).data);
 
 	if (!text_is_valid(source) || !attempt(parse_container, &datum))
 		return false;

@@ -220,7 +220,7 @@ bool
 opaque_get(ByteReader *in, const Codec *codec, Datum *datum)
 {
 	uint64 form = get_varint(in);
-	TypeCall call = {.state = type_functions(codec), .stored = bytes_copy(get_raw(in, reader_left(in)))};
+	TypeCall call = {.state = type_functions(codec), .stored = terminated_copy(get_raw(in, reader_left(in)))};
 	bool sound = false;
 
 	if (form == OPAQUE_BINARY && call.state->binary)
@@ -294,7 +294,7 @@ look_up_name(void *arg)
 bool
 reference_get(ByteReader *in, Oid type, Oid *object)
 {
-	Bytes name = bytes_copy(get_bytes(in));
+	Bytes name = terminated_copy(get_bytes(in));
 	bool written_here = get_varint(in) == database_identity();
 	NameLookup lookup = {reference_type(type), name.data, (Oid) get_varint(in)};
 	bool exists;

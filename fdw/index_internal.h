@@ -110,9 +110,6 @@ typedef enum IndexPlanItem
 /* Whether the index holds all of these attnums of the table. */
 extern bool index_covers(const IndexDef *def, const Bitmapset *attrs);
 
-/* Adds the attnums that an expression reads of a relation. */
-extern Bitmapset *index_add_attrs(Bitmapset *attrs, const WideTable *table, Node *expr, Index relid);
-
 extern void index_scan_routines(FdwRoutine *routine);
 
 #endif

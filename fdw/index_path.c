@@ -4,11 +4,10 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "fdw/index_internal.h"
-#include "fdw/scan.h"
+#include "fdw/rowscan.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -16,9 +15,6 @@
 #include "optimizer/restrictinfo.h"
 #include "storage/settings.h"
 #include "utils/snapmgr.h"
-
-/* Fetching a row by its key, in units of cpu_tuple_cost: it opens a block in each family. */
-#define FETCH_COST 40.0
 
 /* One index, for one relation of a query. */
 typedef struct IndexChoice
@@ -37,24 +33,6 @@ typedef struct IndexAccess
 	Bitmapset *attrs;
 } IndexAccess;
 
-Bitmapset *
-index_add_attrs(Bitmapset *attrs, const WideTable *table, Node *expr, Index relid)
-{
-	Bitmapset *found = NULL;
-
-	pull_varattnos(expr, relid, &found);
-	for (int member = -1; (member = bms_next_member(found, member)) >= 0;)
-	{
-		int attnum = member + FirstLowInvalidHeapAttributeNumber;
-
-		if (attnum == 0)
-			attrs = bms_add_range(attrs, 1, table->natts);
-		else if (attnum > 0)
-			attrs = bms_add_member(attrs, attnum);
-	}
-	return attrs;
-}
-
 static void
 choice_init(IndexChoice *choice, PlannerInfo *root, RelOptInfo *rel, const IndexDef *def)
 {
@@ -67,7 +45,7 @@ static void
 choose_access(IndexAccess *access, const IndexChoice *choice, List *clauses)
 {
 	access_choose_keys(&access->keys, &access->estimate, choice->root, choice->rel, &choice->columns, clauses);
-	access->attrs = index_add_attrs(bms_copy(scanrel_of(choice->rel)->attrs), choice->def->table,
+	access->attrs = rowscan_add_attrs(bms_copy(scanrel_of(choice->rel)->attrs), choice->def->table,
 									(Node *) extract_actual_clauses(access->keys.rest, false), choice->rel->relid);
 }
 
@@ -83,7 +61,7 @@ add_index_path(const IndexChoice *choice, const IndexAccess *access, ParamPathIn
 
 	cost_qual_eval(&quals, access->keys.rest, choice->root);
 	if (!index_covers(choice->def, access->attrs))
-		per_entry += FETCH_COST * cpu_tuple_cost;
+		per_entry += estimate_seek_cost(choice->def->table, 1, 0);
 	startup = access->estimate.startup_cost + quals.startup + rel->reltarget->cost.startup;
 	add_path(rel,
 			 (Path *) scan_create_path(

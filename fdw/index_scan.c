@@ -13,7 +13,7 @@
 #include "executor/executor.h"
 #include "fdw/index_internal.h"
 #include "fdw/projection.h"
-#include "fdw/scan.h"
+#include "fdw/rowscan.h"
 #include "miscadmin.h"
 #include "storage/settings.h"
 #include "utils/lsyscache.h"
@@ -100,7 +100,7 @@ begin_scan(ForeignScanState *node, int eflags)
 	else
 	{
 		read->reader = keyreader_begin(table, &node->ss.ps, NIL, NIL, KEY_ORDER_ANY);
-		read->attrs = index_add_attrs(read->attrs, table, (Node *) plan->fdw_recheck_quals, plan->scan.scanrelid);
+		read->attrs = rowscan_add_attrs(read->attrs, table, (Node *) plan->fdw_recheck_quals, plan->scan.scanrelid);
 	}
 	read->covering = read->serves && index_covers(read->def, read->attrs);
 	read->projection = project(read, read->attrs, read->covering);
