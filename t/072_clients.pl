@@ -64,12 +64,14 @@ my $pgbouncer = IPC::Run::start( [ '/usr/sbin/pgbouncer', "$directory/pgbouncer.
 my $timeout   = IPC::Run::timer($PostgreSQL::Test::Utils::timeout_default);
 $timeout->start;
 ok( pump_until( $pgbouncer, $timeout, \$log, qr/process up/ ), 'PgBouncer starts' );
-command_like(
+command_checks_all(
     [
         qw(pgbench --no-vacuum --protocol=extended --client=12 --transactions=50 --random-seed=1 --port=6432),
         "--host=$directory", "--file=$directory/script.sql", 'postgres'
     ],
-    qr{actually processed: 600/600},
+    0,
+    [qr{actually processed: 600/600}],
+    [],
     'twelve clients share three backends'
 );
 $pgbouncer->kill_kill;
