@@ -27,6 +27,7 @@ typedef enum AccumulatorField
 	PLANNED_ACCUMULATION,
 	PLANNED_IS_AVERAGE,
 	PLANNED_IS_PARTIAL,
+	PLANNED_IS_EXTREME,
 	PLANNED_ATTNUM,
 	PLANNED_FOLD,
 	PLANNED_COLLATION,
@@ -86,6 +87,7 @@ plan_fold(const Aggref *call, const Operand *operand, int *fields)
 
 	fields[PLANNED_FOLD] = (int) form.aggtransfn;
 	fields[PLANNED_ACCUMULATION] = ACCUMULATE_CALLS;
+	fields[PLANNED_IS_EXTREME] = OidIsValid(form.aggsortop);
 	if (operand->kind <= CODEC_NUMERIC && form.aggsortop == type->lt_opr)
 		fields[PLANNED_ACCUMULATION] = ACCUMULATE_MIN;
 	if (operand->kind <= CODEC_NUMERIC && form.aggsortop == type->gt_opr)
@@ -162,6 +164,7 @@ accumulator_init(Accumulator *accumulator, const WideTable *table, const List *p
 	accumulator->accumulation = list_nth_int(plan, PLANNED_ACCUMULATION);
 	accumulator->is_average = list_nth_int(plan, PLANNED_IS_AVERAGE);
 	accumulator->is_partial = list_nth_int(plan, PLANNED_IS_PARTIAL);
+	accumulator->is_extreme = list_nth_int(plan, PLANNED_IS_EXTREME);
 	accumulator->collation = list_nth_int(plan, PLANNED_COLLATION);
 	accumulator->context = context;
 	if (accumulator->accumulation != ACCUMULATE_ROWS)
@@ -453,6 +456,24 @@ add_as_bounds(Accumulator *accumulator, AggregateState *state, const Vector *vec
 	return true;
 }
 
+static void
+add_each_entry_once(Accumulator *accumulator, AggregateState *state, Scanner *scanner, const Vector *vector,
+					const uint16 *rows, int nrows)
+{
+	bool added[VECTOR_MAX_ROWS];
+
+	memset(added, false, vector->nvalues);
+	for (int i = 0; i < nrows; i++)
+	{
+		int code = vector->codes[rows[i]];
+
+		if (added[code] || (vector->nulls != NULL && vector->nulls[rows[i]]))
+			continue;
+		added[code] = true;
+		add_value(accumulator, state, scanner, vector->values[code]);
+	}
+}
+
 void
 accumulator_add_rows(Accumulator *accumulator, AggregateState *state, Scanner *scanner, const uint16 *rows, int nrows)
 {
@@ -464,7 +485,9 @@ accumulator_add_rows(Accumulator *accumulator, AggregateState *state, Scanner *s
 		return;
 	}
 	vector = scanner_vector(scanner, accumulator->operand.slot);
-	if (vector->ints == NULL || !takes_bounds(accumulator->accumulation) ||
+	if (vector->ints == NULL && accumulator->is_extreme)
+		add_each_entry_once(accumulator, state, scanner, vector, rows, nrows);
+	else if (vector->ints == NULL || !takes_bounds(accumulator->accumulation) ||
 		!add_as_bounds(accumulator, state, vector, rows, nrows))
 		add_vector(accumulator, (Targets){.one = state}, scanner, vector, rows, nrows);
 }

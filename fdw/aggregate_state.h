@@ -23,7 +23,7 @@ typedef enum Accumulation
 /* Starts as zeroes. */
 typedef struct AggregateState
 {
-	int64 count; /* of values that are not NULL */
+	int64 count; /* of values that are not NULL; min() and max() may leave out repeats */
 	union
 	{
 		struct
@@ -54,6 +54,7 @@ typedef struct Accumulator
 	Accumulation accumulation;
 	bool is_average;
 	bool is_partial;
+	bool is_extreme; /* a value that comes again changes nothing */
 	Operand operand; /* unset for ACCUMULATE_ROWS */
 
 	/* How "rest" is folded, and where it is kept. */

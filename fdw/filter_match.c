@@ -609,6 +609,60 @@ narrow_entries(Matcher *matcher, Scanner *scanner, const Vector *vector, const b
 	return kept;
 }
 
+/* Lists the rows whose byte is 1.  The others' are 0, as are those up to the next multiple of 64. */
+static int
+rows_of_mask(const uint8 *mask, int count, uint16 *rows)
+{
+	const uint64 gather_low_bits = UINT64CONST(0x0102040810204080);
+	int kept = 0;
+
+	for (int first = 0; first < count; first += 64)
+	{
+		uint64 bits = 0;
+
+#pragma GCC unroll 8
+		for (int i = 0; i < 64; i += 8)
+			bits |= load_word(mask + first + i) * gather_low_bits >> 56 << i;
+		for (; bits != 0; bits &= bits - 1)
+			rows[kept++] = (uint16) (first + pg_rightmost_one_pos64(bits));
+	}
+	return kept;
+}
+
+/* All rows of a block use all entries.  Mostly one of those passes, and then many codes are compared at once. */
+static int
+select_by_entries(Matcher *matcher, Scanner *scanner, const Vector *vector, uint16 *rows)
+{
+	const uint16 *codes = vector->codes;
+	const uint8 *nulls = (const uint8 *) vector->nulls;
+	uint8 passes_null = matcher->passes_null;
+	uint8 passes[VECTOR_MAX_ROWS];
+	uint8 mask[VECTOR_MAX_ROWS];
+	int count = vector->count;
+	int npassing = 0;
+	uint16 passing = 0;
+
+	for (int code = 0; code < vector->nvalues; code++)
+	{
+		passes[code] = value_passes(matcher, scanner, vector->values[code]);
+		npassing += passes[code];
+		passing = passes[code] ? (uint16) code : passing;
+	}
+	if (npassing == 0 && (nulls == NULL || !passes_null))
+		return 0;
+	if (npassing == 1)
+		for (int row = 0; row < count; row++)
+			mask[row] = codes[row] == passing;
+	else
+		for (int row = 0; row < count; row++)
+			mask[row] = passes[codes[row]];
+	if (nulls != NULL)
+		for (int row = 0; row < count; row++)
+			mask[row] = (mask[row] & ~nulls[row]) | (nulls[row] & passes_null);
+	memset(mask + count, 0, TYPEALIGN(64, count) - count);
+	return rows_of_mask(mask, count, rows);
+}
+
 int
 matcher_narrow(Matcher *matcher, Scanner *scanner, uint16 *rows, int nrows)
 {
@@ -626,6 +680,8 @@ matcher_narrow(Matcher *matcher, Scanner *scanner, uint16 *rows, int nrows)
 	if (vector->ints != NULL)
 		return vector->nulls == NULL ? narrow_integers(matcher, scanner, vector->ints, NULL, rows, nrows)
 									 : narrow_integers(matcher, scanner, vector->ints, vector->nulls, rows, nrows);
+	if (nrows == vector->count)
+		return select_by_entries(matcher, scanner, vector, rows);
 	return vector->nulls == NULL ? narrow_entries(matcher, scanner, vector, NULL, rows, nrows)
 								 : narrow_entries(matcher, scanner, vector, vector->nulls, rows, nrows);
 }

@@ -23,6 +23,8 @@ struct VectorBuffer
 };
 
 #define FIRST_ROOM 8
+#define CACHE_LINE_BYTES 64
+#define PREFETCHED_BYTES 1024
 
 VectorBuffer *
 vector_buffer_create(void)
@@ -105,6 +107,15 @@ open_stages(VectorReader *reader, ByteReader *in, int items)
 	open_values(reader, in);
 }
 
+/* Each header is found only through the one before, and waiting for memory takes longer than decoding. */
+static inline void
+prefetch(Bytes encoded)
+{
+	for (size_t at = 0; at < Min(encoded.len, PREFETCHED_BYTES); at += CACHE_LINE_BYTES)
+		__builtin_prefetch(encoded.data + at);
+	__builtin_prefetch(encoded.data + encoded.len);
+}
+
 bool
 vector_open(VectorReader *reader, Bytes encoded, int count)
 {
@@ -112,6 +123,7 @@ vector_open(VectorReader *reader, Bytes encoded, int count)
 
 	if (count < 1 || count > VECTOR_MAX_ROWS)
 		return false;
+	prefetch(encoded);
 	reader->count = count;
 	reader->layout = get_between(&in, 0, LAYOUT_ALL);
 	if (reader->layout & LAYOUT_NULLS)

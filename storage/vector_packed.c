@@ -133,73 +133,69 @@ packed_open(Packed *packed, ByteReader *in, int count)
 	packed->data = (const uint8 *) get_raw(in, bits_size(packed->width, count)).data;
 }
 
-/* Eight values fill whole bytes, so with a known width every shift is a constant. */
-static pg_attribute_always_inline void
-unpack_groups(const Packed *packed, int width, int groups, int64 *restrict values)
-{
-	const uint8 *data = packed->data;
-	uint64 base = packed->base;
-	uint64 step = packed->step;
+/* Two words side by side, which compilers keep in one register where the processor has such. */
+typedef uint64 WordPair __attribute__((vector_size(2 * sizeof(uint64))));
 
-	for (; groups > 0; groups--, data += width, values += 8)
-	{
-#pragma GCC unroll 8
-		for (int i = 0; i < 8; i++)
-			values[i] = (int64) (base + step * packed_bits(data, width, i));
-	}
-}
-
-#define UNPACK_WIDTH(width)                                                                                            \
-	case (width):                                                                                                      \
-		unpack_groups(packed, (width), groups, values);                                                                \
-		break
-#define UNPACK_FOUR_WIDTHS(first)                                                                                      \
-	UNPACK_WIDTH(first);                                                                                               \
-	UNPACK_WIDTH((first) + 1);                                                                                         \
-	UNPACK_WIDTH((first) + 2);                                                                                         \
-	UNPACK_WIDTH((first) + 3)
-
-void
-packed_decode(const Packed *packed, int count, int64 *values)
-{
-	int groups = count / 8;
-
-	switch (packed->width)
-	{
-		UNPACK_FOUR_WIDTHS(0);
-		UNPACK_FOUR_WIDTHS(4);
-		UNPACK_FOUR_WIDTHS(8);
-		UNPACK_FOUR_WIDTHS(12);
-		UNPACK_FOUR_WIDTHS(16);
-		UNPACK_WIDTH(64);
-		default:
-			unpack_groups(packed, packed->width, groups, values);
-	}
-	for (int i = groups * 8; i < count; i++)
-		values[i] = packed_get(packed, i);
-}
-
-/* Spreads four values at a time over the quarters of a word. */
+/* Eight values fill whole bytes.  Each half of them is spread over the quarters of a word. */
 void
 packed_decode_narrow(const Packed *packed, int count, uint16 *values)
 {
 	const uint8 *data = packed->data;
 	int width = packed->width;
-	uint64 pair = (UINT64CONST(1) << 2 * width) - 1;
-	uint64 singles = ((UINT64CONST(1) << width) - 1) * UINT64CONST(0x100000001);
+	uint64 twos = (UINT64CONST(1) << 2 * width) - 1;
+	uint64 ones = ((UINT64CONST(1) << width) - 1) * UINT64CONST(0x100000001);
 	int i = 0;
 
-	for (size_t bit = 0; i + 4 <= count; i += 4, bit += 4 * width)
+	for (; i + 8 <= count; i += 8, data += width)
 	{
-		uint64 word = load_word(data + bit / 8) >> (bit % 8);
+		WordPair words = {load_word(data), load_word(data + width / 2) >> (width % 2 * 4)};
 
-		word = (word & pair) | (word >> 2 * width & pair) << 32;
-		word = (word & singles) | (word >> width & singles) << 16;
+		words = (words & twos) | (words >> 2 * width & twos) << 32;
+		words = (words & ones) | (words >> width & ones) << 16;
 #ifdef WORDS_BIGENDIAN
-		word = word << 48 | (word & 0xffff0000) << 16 | (word >> 16 & 0xffff0000) | word >> 48;
+		words = words << 48 | (words & 0xffff0000) << 16 | (words >> 16 & 0xffff0000) | words >> 48;
 #endif
-		memcpy(values + i, &word, sizeof(word));
+		memcpy(values + i, &words, sizeof(words));
 	}
 	for (; i < count; i++)
-		values[i] = (uint16) packed_bits(data, width, i);
+		values[i] = (uint16) packed_bits(packed->data, width, i);
+}
+
+/* Within a group of eight, each value lies at the same shift as in the group before. */
+static pg_attribute_always_inline void
+unpack_groups(const Packed *packed, int width, int count, int64 *restrict values)
+{
+	const uint8 *data = packed->data;
+	uint64 base = packed->base;
+	uint64 step = packed->step;
+	int done = 0;
+
+	for (; done + 8 <= count; done += 8, data += width)
+	{
+#pragma GCC unroll 8
+		for (int i = 0; i < 8; i++)
+			values[done + i] = (int64) (base + step * packed_bits(data, width, i));
+	}
+	for (; done < count; done++)
+		values[done] = packed_get(packed, done);
+}
+
+void
+packed_decode(const Packed *packed, int count, int64 *restrict values)
+{
+	uint16 bits[VECTOR_MAX_ROWS];
+	uint64 base = packed->base;
+
+	if (packed->width == 0)
+		unpack_groups(packed, 0, count, values);
+	else if (packed->width == 64)
+		unpack_groups(packed, 64, count, values);
+	else if (packed->width > NARROW_WIDTH || packed->step != 1)
+		unpack_groups(packed, packed->width, count, values);
+	else
+	{
+		packed_decode_narrow(packed, count, bits);
+		for (int i = 0; i < count; i++)
+			values[i] = (int64) (base + bits[i]);
+	}
 }
