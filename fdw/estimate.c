@@ -15,9 +15,11 @@
 #include "optimizer/optimizer.h"
 
 /* In units of cpu_tuple_cost, for each layer of files. */
-#define BLOCK_COST 75.0 /* opening a block to find a key in it */
+#define BLOCK_COST 75.0 /* opening a block */
 #define SEEK_COST 25.0	/* finding a key in a block that is open */
-#define PASS_COST 0.02	/* a row of a block that a scan goes through */
+
+/* In the same unit, a row that is merged. */
+#define MERGE_COST 2.0
 
 #define BLOCK_ROWS 1000.0
 
@@ -27,31 +29,35 @@
 /* Of more ranges than this, these many are counted and stand for the rest. */
 #define COUNTED_RANGES 8
 
+/* A row outside the largest layer also breaks up the batch that it falls into. */
+TableSize
+estimate_table_size(const WideTable *table)
+{
+	Probe probe;
+	TableSize size;
+	int64 layer_rows;
+
+	probe_begin(&probe, table);
+	size = (TableSize){probe_rows(&probe), 0, Max(probe.view->manifest->nlayers, 1)};
+	largest_layer(probe.view->manifest, &layer_rows);
+	probe_end(&probe);
+	size.rows = size.rows > 0 ? size.rows : SMALL_TABLE_ROWS;
+	size.merged_share = Min(2 * Max(1 - (double) layer_rows / size.rows, 0), 1);
+	return size;
+}
+
 double
 estimate_table_rows(const WideTable *table)
 {
-	Probe probe;
-	double rows;
-
-	probe_begin(&probe, table);
-	rows = probe_rows(&probe);
-	probe_end(&probe);
-	return rows > 0 ? rows : SMALL_TABLE_ROWS;
-}
-
-/* The last manifest that was read is near enough. */
-static double
-count_layers(const WideTable *table)
-{
-	return table->store->manifest != NULL ? Max(table->store->manifest->nlayers, 1) : 1;
+	return estimate_table_size(table).rows;
 }
 
 Cost
-estimate_seek_cost(const WideTable *table, double seeks, double rows_spanned)
+estimate_seek_cost(const TableSize *size, double seeks, double rows_spanned)
 {
 	double blocks = Min(seeks, 1 + rows_spanned / BLOCK_ROWS);
 
-	return (blocks * BLOCK_COST + seeks * SEEK_COST) * count_layers(table) * cpu_tuple_cost;
+	return (blocks * BLOCK_COST + seeks * SEEK_COST) * size->layers * cpu_tuple_cost;
 }
 
 /* The values as far as the planner can tell them, or NULL. */
@@ -111,10 +117,42 @@ count_ranges(KeyEstimate *estimate, const WideTable *table, const KeyQuals *keys
 	probe_end(&probe);
 }
 
-static void
-estimate_ranges(KeyEstimate *estimate, PlannerInfo *root, RelOptInfo *rel, const WideTable *table, const KeyQuals *keys,
-				double total)
+/* One key of one relation. */
+typedef struct Subject
 {
+	PlannerInfo *root;
+	RelOptInfo *rel;
+	const WideTable *table;
+	TableSize size;
+	Cost qual_cost; /* for each row, of a qual that no range stands for */
+} Subject;
+
+static Selectivity
+selectivity(const Subject *subject, List *clauses)
+{
+	return clauselist_selectivity(subject->root, clauses, (int) subject->rel->relid, JOIN_INNER, NULL);
+}
+
+static void
+set_costs(KeyEstimate *estimate, const Subject *subject, const KeyQuals *keys, double rows_spanned)
+{
+	double buckets = keyquals_buckets(keys, subject->table->schema);
+	double seeks = Max(estimate->seeks, 1) * buckets;
+	double per_row = BLOCK_COST / BLOCK_ROWS + subject->size.merged_share * MERGE_COST;
+
+	estimate->rows = clamp_row_est(estimate->rows);
+	estimate->startup_cost = estimate_seek_cost(&subject->size, buckets, rows_spanned);
+	estimate->run_cost = estimate_seek_cost(&subject->size, seeks, rows_spanned) - estimate->startup_cost +
+						 estimate->rows * per_row * cpu_tuple_cost;
+	if (keys->program == NIL && estimate->rows < SMALL_TABLE_ROWS)
+		estimate->run_cost += (SMALL_TABLE_ROWS - estimate->rows) * cpu_tuple_cost;
+}
+
+static void
+estimate_ranges(KeyEstimate *estimate, const Subject *subject, const KeyQuals *keys)
+{
+	const WideTable *table = subject->table;
+	double total = subject->size.rows;
 	const NullableDatum *values;
 
 	estimate->seeks = keys->points;
@@ -122,76 +160,58 @@ estimate_ranges(KeyEstimate *estimate, PlannerInfo *root, RelOptInfo *rel, const
 		estimate->rows = total;
 	else if (keys->listed_parts == table->schema->nkeys)
 		estimate->rows = keys->points;
-	else if ((values = known_values(root, keys->exprs)) != NULL)
+	else if ((values = known_values(subject->root, keys->exprs)) != NULL)
 		count_ranges(estimate, table, keys, values);
 	else
 		estimate->rows = total * Min(keys->points / estimate_prefixes(table, keys->listed_parts), 1) *
-						 clauselist_selectivity(root, keys->ranging, (int) rel->relid, JOIN_INNER, NULL);
+						 selectivity(subject, keys->ranging);
 	estimate->rows = Min(estimate->rows, total);
-}
-
-static void
-set_costs(KeyEstimate *estimate, const WideTable *table, const KeyQuals *keys, double rows_spanned)
-{
-	double buckets = keyquals_buckets(keys, table->schema);
-	double seeks = Max(estimate->seeks, 1) * buckets;
-
-	estimate->rows = clamp_row_est(estimate->rows);
-	estimate->startup_cost = estimate_seek_cost(table, buckets, rows_spanned);
-	estimate->run_cost = estimate_seek_cost(table, seeks, rows_spanned) - estimate->startup_cost +
-						 estimate->rows * PASS_COST * cpu_tuple_cost;
-	if (keys->program == NIL && estimate->rows < SMALL_TABLE_ROWS)
-		estimate->run_cost += (SMALL_TABLE_ROWS - estimate->rows) * cpu_tuple_cost;
+	set_costs(estimate, subject, keys, total);
 }
 
 /* A skip scan looks up each prefix among the rows of the plain ranges, and then seeks within it. */
 static void
-estimate_skips(KeyEstimate *estimate, PlannerInfo *root, RelOptInfo *rel, const WideTable *table, const KeyQuals *keys,
-			   const KeyQuals *plain, double spanned, double total)
+estimate_skips(KeyEstimate *estimate, const Subject *subject, const KeyQuals *keys, const KeyQuals *plain,
+			   double spanned)
 {
-	double prefixes = clamp_row_est(estimate_prefixes(table, keys->skip_parts) * spanned / total);
+	double prefixes = clamp_row_est(estimate_prefixes(subject->table, keys->skip_parts) * spanned / subject->size.rows);
 
-	estimate->seeks = prefixes * (1 + Max(keys->points / plain->points, 1));
-	estimate->rows = spanned * clauselist_selectivity(root, list_difference_ptr(keys->used, plain->used),
-													  (int) rel->relid, JOIN_INNER, NULL);
-	set_costs(estimate, table, keys, spanned);
+	estimate->seeks = prefixes * (1 + Max(keys->points / Max(plain->points, 1), 1));
+	estimate->rows = spanned * selectivity(subject, list_difference_ptr(keys->used, plain->used));
+	set_costs(estimate, subject, keys, spanned);
 }
 
 static Cost
-cost_with_quals(const KeyEstimate *estimate, const KeyQuals *keys, Cost qual_cost)
+cost_with_quals(const KeyEstimate *estimate, const Subject *subject, const KeyQuals *keys)
 {
-	return estimate->startup_cost + estimate->run_cost + estimate->rows * list_length(keys->rest) * qual_cost;
+	return estimate->startup_cost + estimate->run_cost + estimate->rows * list_length(keys->rest) * subject->qual_cost;
 }
 
-/* What a qual that no range stands for costs a row.  Only the plain scan has a storage filter, and that takes no join
- * clause. */
-static Cost
-qual_cost_of(RelOptInfo *rel, const WideTable *table, List *clauses)
+/* Only the plain scan has a storage filter, and that takes no join clause. */
+static Subject
+subject_of(PlannerInfo *root, RelOptInfo *rel, const WideTable *table, List *clauses)
 {
 	const ScanRel *scanrel = scanrel_of(rel);
+	bool plain = scanrel != NULL && scanrel->columns.table == table;
+	bool filtered = plain && list_length(clauses) == list_length(rel->baserestrictinfo);
 
-	return scanrel != NULL && scanrel->columns.table == table &&
-				   list_length(clauses) == list_length(rel->baserestrictinfo)
-			   ? FILTER_COST * cpu_operator_cost
-			   : cpu_tuple_cost + cpu_operator_cost;
+	return (Subject){root, rel, table, plain ? scanrel->size : estimate_table_size(table),
+					 filtered ? FILTER_COST * cpu_operator_cost : cpu_tuple_cost + cpu_operator_cost};
 }
 
 void
 access_choose_keys(KeyQuals *keys, KeyEstimate *estimate, PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns,
 				   List *clauses)
 {
-	const WideTable *table = columns->table;
-	double total = scanrel_of(rel) != NULL ? rel->tuples : estimate_table_rows(table);
-	Cost qual_cost = qual_cost_of(rel, table, clauses);
+	Subject subject = subject_of(root, rel, columns->table, clauses);
 	KeyQuals plain;
 	double spanned;
 
 	keyquals_extract(&plain, root, rel, columns, clauses, 0);
-	estimate_ranges(estimate, root, rel, table, &plain, total);
-	set_costs(estimate, table, &plain, total);
+	estimate_ranges(estimate, &subject, &plain);
 	spanned = estimate->rows;
 	*keys = plain;
-	for (int part = plain.listed_parts + 1; part < table->schema->nkeys; part++)
+	for (int part = plain.listed_parts + 1; part < columns->table->schema->nkeys; part++)
 	{
 		KeyQuals skipping;
 		KeyEstimate skips;
@@ -201,8 +221,8 @@ access_choose_keys(KeyQuals *keys, KeyEstimate *estimate, PlannerInfo *root, Rel
 		keyquals_extract(&skipping, root, rel, columns, clauses, part);
 		if (!skipping.skips)
 			continue;
-		estimate_skips(&skips, root, rel, table, &skipping, &plain, spanned, total);
-		if (cost_with_quals(&skips, &skipping, qual_cost) < cost_with_quals(estimate, keys, qual_cost))
+		estimate_skips(&skips, &subject, &skipping, &plain, spanned);
+		if (cost_with_quals(&skips, &subject, &skipping) < cost_with_quals(estimate, &subject, keys))
 		{
 			*keys = skipping;
 			*estimate = skips;

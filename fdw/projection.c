@@ -144,37 +144,6 @@ integers_are_datums(const Output *output)
 	return outside >> bits == 0;
 }
 
-static void
-load_vector(Projection *projection, Output *output, bool same_block)
-{
-	output->vector = *scanner_vector(projection->scanner, output->slot);
-	if (same_block)
-		return;
-	if (output->vector.ints != NULL)
-		output->shape = integers_are_datums(output) ? SHAPE_INTEGER : SHAPE_SCALAR;
-	else
-	{
-		output->shape = SHAPE_CODED;
-		output->entries = MemoryContextAllocZero(projection->block_context, sizeof(Datum) * output->vector.nvalues);
-	}
-}
-
-void
-projection_set_batch(Projection *projection, Scanner *scanner, const Batch *batch, int wanted)
-{
-	bool same_block = projection->block_scanner == scanner && projection->block_serial == batch->serial;
-
-	projection->scanner = scanner;
-	projection->vectors = batch->stored && (same_block || wanted >= VECTOR_MIN_ROWS) && projection->count > 0;
-	if (!projection->vectors)
-		return;
-	if (!same_block)
-		enter_block(projection, scanner, batch);
-	for (int i = 0; i < projection->count; i++)
-		if (projection->outputs[i].slot >= 0)
-			load_vector(projection, &projection->outputs[i], same_block);
-}
-
 static Datum
 decode(const Projection *projection, const Output *output, Value value)
 {
@@ -194,6 +163,50 @@ decode_entry(const Projection *projection, const Output *output, int code)
 	output->entries[code] = decode(projection, output, output->vector.values[code]);
 	MemoryContextSwitchTo(caller);
 	return output->entries[code];
+}
+
+/* Where most rows are wanted, this spares each of them a test that is hard to predict. */
+static void
+decode_entries(const Projection *projection, const Output *output)
+{
+	MemoryContext caller = MemoryContextSwitchTo(projection->block_context);
+
+	for (int code = 0; code < output->vector.nvalues; code++)
+		output->entries[code] = decode(projection, output, output->vector.values[code]);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+load_vector(Projection *projection, Output *output, bool same_block, int wanted)
+{
+	output->vector = *scanner_vector(projection->scanner, output->slot);
+	if (same_block)
+		return;
+	if (output->vector.ints != NULL)
+		output->shape = integers_are_datums(output) ? SHAPE_INTEGER : SHAPE_SCALAR;
+	else
+	{
+		output->shape = SHAPE_CODED;
+		output->entries = MemoryContextAllocZero(projection->block_context, sizeof(Datum) * output->vector.nvalues);
+		if (2 * wanted > output->vector.count)
+			decode_entries(projection, output);
+	}
+}
+
+void
+projection_set_batch(Projection *projection, Scanner *scanner, const Batch *batch, int wanted)
+{
+	bool same_block = projection->block_scanner == scanner && projection->block_serial == batch->serial;
+
+	projection->scanner = scanner;
+	projection->vectors = batch->stored && (same_block || wanted >= VECTOR_MIN_ROWS) && projection->count > 0;
+	if (!projection->vectors)
+		return;
+	if (!same_block)
+		enter_block(projection, scanner, batch);
+	for (int i = 0; i < projection->count; i++)
+		if (projection->outputs[i].slot >= 0)
+			load_vector(projection, &projection->outputs[i], same_block, wanted);
 }
 
 static Datum

@@ -49,6 +49,8 @@ typedef struct RowScan
 	int64 offset; /* ... after passing over these */
 } RowScan;
 
+static TupleTableSlot *execute_bare_scan(PlanState *node);
+
 static List *
 plan_private(const ForeignScanState *node, RowScanPrivate member)
 {
@@ -161,6 +163,11 @@ begin_scan(ForeignScanState *node, int eflags)
 	begin_projection(scan, node);
 	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
 		narrow_maps(scan, node);
+
+	/* A plan with a scan tuple of its own is never rechecked, and names no system column. */
+	if (((ForeignScan *) node->ss.ps.plan)->fdw_scan_tlist != NIL && node->ss.ps.qual == NULL &&
+		node->ss.ps.ps_ProjInfo == NULL)
+		node->ss.ps.ExecProcNode = execute_bare_scan;
 }
 
 static void
@@ -284,20 +291,41 @@ next_chunk(RowScan *scan, ForeignScanState *node)
 	return true;
 }
 
-static TupleTableSlot *
+static inline TupleTableSlot *
 iterate_scan(ForeignScanState *node)
 {
 	RowScan *scan = node->fdw_state;
 	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
 
-	ExecClearTuple(slot);
-	if (scan->left == 0 && !next_chunk(scan, node))
-		return slot;
+	if (unlikely(scan->left == 0) && !next_chunk(scan, node))
+		return ExecClearTuple(slot);
+
+	/* Unless the plan above has made a tuple of the last row, there is nothing to clear. */
+	if (unlikely(TTS_SHOULDFREE(slot)))
+		ExecClearTuple(slot);
 	projection_read(scan->projection, row_at(scan), slot->tts_values, slot->tts_isnull);
+	slot->tts_flags &= ~TTS_FLAG_EMPTY;
+	slot->tts_nvalid = (AttrNumber) slot->tts_tupleDescriptor->natts;
 	scan->counters->rows_examined += scan->filter == NULL;
 	scan->at += scan->step;
 	scan->left--;
-	return ExecStoreVirtualTuple(slot);
+	return slot;
+}
+
+/* Stands in for ExecScan() where that has no qual to check and nothing to project. */
+static TupleTableSlot *
+execute_bare_scan(PlanState *node)
+{
+	MemoryContext row_memory = node->ps_ExprContext->ecxt_per_tuple_memory;
+	MemoryContext caller = MemoryContextSwitchTo(row_memory);
+	TupleTableSlot *slot;
+
+	CHECK_FOR_INTERRUPTS();
+	if (!row_memory->isReset || row_memory->firstchild != NULL)
+		MemoryContextReset(row_memory);
+	slot = iterate_scan((ForeignScanState *) node);
+	MemoryContextSwitchTo(caller);
+	return slot;
 }
 
 static void

@@ -81,7 +81,8 @@ rowscan_set_size(PlannerInfo *root, RelOptInfo *rel, const WideTable *table)
 	keycolumns_init(&scanrel->columns, table, rel->relid);
 	scanrel->attrs = rowscan_target_attrs(root, rel, table);
 	rel->fdw_private = scanrel;
-	rel->tuples = estimate_table_rows(table);
+	scanrel->size = estimate_table_size(table);
+	rel->tuples = scanrel->size.rows;
 	choose_access(&scanrel->access, root, rel, &scanrel->columns, NIL);
 	rel->rows = rows_returned(root, rel, &scanrel->access);
 }
@@ -193,7 +194,8 @@ add_distinct_path(Reading reading, List *pathkeys, KeyOrder order)
 		return;
 	groups = clamp_row_est(estimate_prefixes(columns->table, nparts) * estimate->rows / Max(reading.rel->tuples, 1));
 	groups = Min(groups, reading.rows);
-	reading.run = reading.run * groups / reading.rows + estimate_seek_cost(columns->table, groups, estimate->rows);
+	reading.run = reading.run * groups / reading.rows +
+				  estimate_seek_cost(&scanrel_of(reading.rel)->size, groups, estimate->rows);
 	reading.rows = groups;
 	add_path(reading.rel, make_path(&reading, pathkeys, order, nparts));
 }

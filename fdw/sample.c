@@ -11,7 +11,6 @@
 
 #define SAMPLED_FILES 3
 #define SAMPLED_BLOCKS 2 /* of each file */
-#define SAMPLED_FRESH_ROWS 2000
 
 void
 probe_begin(Probe *probe, const WideTable *table)

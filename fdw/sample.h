@@ -10,6 +10,9 @@
 /* About an ordinary table's, for where PostgreSQL weighs a table in pages. */
 #define ROWS_PER_PAGE 64
 
+/* The MemStore has no directory to sample by, so this many of its first rows stand for all. */
+#define SAMPLED_FRESH_ROWS 16384
+
 /* A view in a memory context of its own, which is current from probe_begin() to probe_end(). */
 typedef struct Probe
 {

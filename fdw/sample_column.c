@@ -63,7 +63,14 @@ take_value(Sampler *sampler, int row)
 	sample->values[sample->count++] = value;
 }
 
-/* Looks at up to "rows" rows from "start" on, and takes each "stride"th. */
+/* One row of each stride, and not always the same one, or values with that period would be missed. */
+static bool
+is_taken(int row, int stride)
+{
+	return (uint32) (row % stride) == murmurhash32(row / stride) % stride;
+}
+
+/* Looks at up to "rows" rows from "start" on. */
 static void
 visit(Sampler *sampler, Bytes start, int rows, int stride)
 {
@@ -83,7 +90,7 @@ visit(Sampler *sampler, Bytes start, int rows, int stride)
 
 			sampler->runs += !isnull && hash != last;
 			last = isnull ? last : hash;
-			if (seen++ % stride != 0)
+			if (!is_taken(seen++, stride))
 				continue;
 			if (!isnull)
 				sampler->sightings[sampler->nsightings++] =
@@ -169,7 +176,7 @@ probe_column(Probe *probe, Relation relation, AttrNumber attnum, ColumnSample *s
 		visit_layer(sampler, probe, layer);
 	else
 	{
-		int rows = (int) Min(sample->rows, PLACES * PLACE_ROWS);
+		int rows = (int) Min(sample->rows, SAMPLED_FRESH_ROWS);
 
 		visit(sampler, bytes_of("", 0), rows, Max((rows + room - 1) / room, 1));
 	}

@@ -27,6 +27,13 @@ typedef enum ScanKind
 /* In units of cpu_operator_cost: a qual on one row of a vector. */
 #define FILTER_COST 0.2
 
+typedef struct TableSize
+{
+	double rows;
+	double merged_share; /* of the rows, those that a scan merges one by one */
+	int layers;			 /* at least one */
+} TableSize;
+
 /* What a read through a KeyQuals takes, each time that it runs. */
 typedef struct KeyEstimate
 {
@@ -50,6 +57,7 @@ typedef struct ScanRel
 {
 	const struct ScanRel *self;
 	KeyColumns columns;
+	TableSize size;
 	Bitmapset *attrs; /* attnums that the plan above reads; all of them for a whole row */
 	Access access;	  /* the cheapest for the relation's own quals */
 } ScanRel;
@@ -62,12 +70,13 @@ extern void estimate_init(void);
 
 /* The rows of a table, from its store; needs no ANALYZE. */
 extern double estimate_table_rows(const WideTable *table);
+extern TableSize estimate_table_size(const WideTable *table);
 
 /* The distinct values of its first "nparts" key parts. */
 extern double estimate_prefixes(const WideTable *table, int nparts);
 
 /* What it costs to seek to so many keys, which lie among so many rows. */
-extern Cost estimate_seek_cost(const WideTable *table, double seeks, double rows_spanned);
+extern Cost estimate_seek_cost(const TableSize *size, double seeks, double rows_spanned);
 
 /*
  * The cheapest KeyQuals for "clauses", with or without skipping, on any table
