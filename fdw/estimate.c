@@ -38,7 +38,7 @@ estimate_table_size(const WideTable *table)
 	int64 layer_rows;
 
 	probe_begin(&probe, table);
-	size = (TableSize){probe_rows(&probe), 0, Max(probe.view->manifest->nlayers, 1)};
+	size.rows = probe_rows(&probe);
 	largest_layer(probe.view->manifest, &layer_rows);
 	probe_end(&probe);
 	size.rows = size.rows > 0 ? size.rows : SMALL_TABLE_ROWS;
@@ -52,12 +52,15 @@ estimate_table_rows(const WideTable *table)
 	return estimate_table_size(table).rows;
 }
 
+/* The last manifest that was read is near enough. */
 Cost
-estimate_seek_cost(const TableSize *size, double seeks, double rows_spanned)
+estimate_seek_cost(const WideTable *table, double seeks, double rows_spanned)
 {
+	const Manifest *manifest = table->store->manifest;
+	double layers = manifest != NULL ? Max(manifest->nlayers, 1) : 1;
 	double blocks = Min(seeks, 1 + rows_spanned / BLOCK_ROWS);
 
-	return (blocks * BLOCK_COST + seeks * SEEK_COST) * size->layers * cpu_tuple_cost;
+	return (blocks * BLOCK_COST + seeks * SEEK_COST) * layers * cpu_tuple_cost;
 }
 
 /* The values as far as the planner can tell them, or NULL. */
@@ -141,8 +144,8 @@ set_costs(KeyEstimate *estimate, const Subject *subject, const KeyQuals *keys, d
 	double per_row = BLOCK_COST / BLOCK_ROWS + subject->size.merged_share * MERGE_COST;
 
 	estimate->rows = clamp_row_est(estimate->rows);
-	estimate->startup_cost = estimate_seek_cost(&subject->size, buckets, rows_spanned);
-	estimate->run_cost = estimate_seek_cost(&subject->size, seeks, rows_spanned) - estimate->startup_cost +
+	estimate->startup_cost = estimate_seek_cost(subject->table, buckets, rows_spanned);
+	estimate->run_cost = estimate_seek_cost(subject->table, seeks, rows_spanned) - estimate->startup_cost +
 						 estimate->rows * per_row * cpu_tuple_cost;
 	if (keys->program == NIL && estimate->rows < SMALL_TABLE_ROWS)
 		estimate->run_cost += (SMALL_TABLE_ROWS - estimate->rows) * cpu_tuple_cost;

@@ -194,8 +194,7 @@ add_distinct_path(Reading reading, List *pathkeys, KeyOrder order)
 		return;
 	groups = clamp_row_est(estimate_prefixes(columns->table, nparts) * estimate->rows / Max(reading.rel->tuples, 1));
 	groups = Min(groups, reading.rows);
-	reading.run = reading.run * groups / reading.rows +
-				  estimate_seek_cost(&scanrel_of(reading.rel)->size, groups, estimate->rows);
+	reading.run = reading.run * groups / reading.rows + estimate_seek_cost(columns->table, groups, estimate->rows);
 	reading.rows = groups;
 	add_path(reading.rel, make_path(&reading, pathkeys, order, nparts));
 }

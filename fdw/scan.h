@@ -31,7 +31,6 @@ typedef struct TableSize
 {
 	double rows;
 	double merged_share; /* of the rows, those that a scan merges one by one */
-	int layers;			 /* at least one */
 } TableSize;
 
 /* What a read through a KeyQuals takes, each time that it runs. */
@@ -76,7 +75,7 @@ extern TableSize estimate_table_size(const WideTable *table);
 extern double estimate_prefixes(const WideTable *table, int nparts);
 
 /* What it costs to seek to so many keys, which lie among so many rows. */
-extern Cost estimate_seek_cost(const TableSize *size, double seeks, double rows_spanned);
+extern Cost estimate_seek_cost(const WideTable *table, double seeks, double rows_spanned);
 
 /*
  * The cheapest KeyQuals for "clauses", with or without skipping, on any table
