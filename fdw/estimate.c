@@ -15,13 +15,13 @@
 #include "optimizer/optimizer.h"
 
 /* In units of cpu_tuple_cost, for each layer of files. */
-#define BLOCK_COST 75.0 /* opening a block */
-#define SEEK_COST 25.0	/* finding a key in a block that is open */
+#define BLOCK_COST 50.0 /* opening a block */
+#define SEEK_COST 15.0	/* finding a key in a block that is open */
 
 /* In the same unit, a row that is merged. */
 #define MERGE_COST 2.0
 
-#define BLOCK_ROWS 1000.0
+#define BLOCK_ROWS 500.0
 
 /* A plan can outlive a table's small beginnings, and nothing would replace it. */
 #define SMALL_TABLE_ROWS 1000.0
