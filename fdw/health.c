@@ -113,9 +113,8 @@ check_space(Inspection *out, const Manifest *manifest)
 	int64 backlog = hlog_backlog(store);
 	int64 disk_bytes = inspect_disk_bytes(store);
 
-	/* The last page of each table of a file may be all but empty, and the HLog needs room to go round in. */
-	int64 needed =
-		manifest->bytes + (int64) manifest->nfiles * BLCKSZ + Max(backlog, job_flush_size(store));
+	/* The HLog needs room to go round in. */
+	int64 needed = manifest->bytes + Max(backlog, job_flush_size(store));
 
 	if (job_is_overdue(store, LANE_FLUSH))
 		report(out, WHOLE_TABLE, "backlog",

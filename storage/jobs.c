@@ -257,8 +257,7 @@ job_flush_size(const Store *store)
 bool
 job_flush_is_due(Store *store)
 {
-	return hlog_backlog(store) >= job_flush_size(store) ||
-		   pg_atomic_read_u32(&store->shared->upkeep.flush_early);
+	return hlog_backlog(store) >= job_flush_size(store) || pg_atomic_read_u32(&store->shared->upkeep.flush_early);
 }
 
 bool

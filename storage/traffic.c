@@ -157,7 +157,8 @@ traffic_follow(Store *store, const Manifest *manifest)
 static void
 count(Store *store, Bytes key, bool write, int64 amount)
 {
-	const Manifest *manifest = store->resets_seen == pg_atomic_read_u64(&store->shared->resets) ? store->manifest : NULL;
+	const Manifest *manifest =
+		store->resets_seen == pg_atomic_read_u64(&store->shared->resets) ? store->manifest : NULL;
 	SharedRegions *map = lock_regions(store, LW_SHARED);
 	SharedRegion *region;
 

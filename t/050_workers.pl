@@ -1,0 +1,113 @@
+# The background workers flush, compact, split, expire and vacuum with nobody tending them.
+
+use strict;
+use warnings;
+
+use Test::More;
+use WidecolTest   qw(start_node);
+use WidecolUpkeep qw(session eventually statistic set_settings twin_tables put_both intact);
+
+my $node = start_node( 'workers', conf => "autovacuum = off\nlog_timezone = UTC" );
+my $db   = session($node);
+my $none = q{NOT EXISTS (SELECT FROM pg_stat_activity WHERE backend_type IN ('widecol flusher', 'widecol compactor'))};
+
+# An old snapshot and an open cursor watch all of it.
+$db->query_safe( twin_tables( 't', q{memstore_flushsize '16kB', max_filesize '64kB', blocksize '2kB'} ) );
+$db->query_safe( put_both( 't', '1, 100' ) );
+my $old = session($node);
+$old->query_safe(
+    'BEGIN ISOLATION LEVEL REPEATABLE READ; DECLARE c CURSOR FOR SELECT * FROM t ORDER BY k; MOVE 10 IN c');
+my $rest = $old->query_safe('SELECT * FROM t_plain ORDER BY k OFFSET 10');
+is( $db->query_safe( 'SELECT ' . statistic( 't', 'flushes' ) ), 0, 'no flush below memstore_flushsize' );
+
+$db->query_safe( put_both( 't', "$_, 8000, 40" ) ) for 1 .. 40;
+eventually( $db, statistic( 't', 'flushes > 0 AND backlog_bytes < 16384' ),    'workers flush' );
+eventually( $db, statistic( 't', 'compactions > 0 AND compaction_queue = 0' ), 'workers compact' );
+eventually(
+    $db,
+    q{(SELECT count(*) > 2 AND max(bytes) <= 65536 FROM widecol.regions WHERE table_name = 't'::regclass)},
+    'workers split regions at max_filesize'
+);
+is( $db->query_safe( 'SELECT ' . intact('t') ), 't', 'the rows are right' );
+$db->query_safe(
+    q{SELECT widecol.merge_regions('t', 1, 2), widecol.compact('t', true); VACUUM t_hlog, t_files, t_chunks});
+is( $old->query_safe('FETCH ALL FROM c'),        $rest, 'an open cursor keeps its rows' );
+is( $old->query_safe( 'SELECT ' . intact('t') ), 't',   'an old snapshot keeps its rows' );
+$old->query_safe('COMMIT');
+
+# Space: 40 times the table is written over it.
+$db->query_safe( twin_tables( 'churn', q{memstore_flushsize '128kB'} ) );
+my @sizes;
+for my $half ( 1, 2 ) {
+    for my $round ( 1 .. 20 ) {
+        $db->query_safe( put_both( 'churn', "$_, 3000, 2" ) ) for 1, 2;
+        $db->query_safe( join q{}, map { "DELETE FROM $_ WHERE k % 20 = $round;" } qw(churn churn_plain) );
+    }
+    push @sizes, $db->query_safe( 'SELECT ' . statistic( 'churn', 'disk_bytes' ) );
+}
+note "bytes on disk: @sizes";
+cmp_ok( $sizes[1], '<', 3_000_000, 'under overwrites and deletes, the size on disk stays bounded' );
+is( $db->query_safe( 'SELECT ' . intact('churn') ), 't', 'with the right rows' );
+$db->query_safe(q{DELETE FROM churn; SELECT widecol.flush('churn')});
+eventually( $db, statistic( 'churn', 'store_bytes < 20000' ), 'deleted rows go without a major compaction' );
+
+# Work by the clock. Nothing is written to these tables after the restart.
+$db->query_safe(<<'SQL');
+SET widecol.maintenance = off;
+CREATE FOREIGN TABLE aging (rowkey integer, v text, ts timestamptz) SERVER widecol
+    OPTIONS (timestamp_column 'ts', ttl '1 day');
+INSERT INTO aging SELECT k, 'old', now() - interval '2 hours' FROM generate_series(1, 100) k;
+SELECT widecol.flush('aging');
+INSERT INTO aging SELECT k, 'new', now() FROM generate_series(101, 200) k;
+ALTER FOREIGN TABLE aging OPTIONS (SET ttl '1 hour');
+UPDATE aging_chunks SET data = 'unreadable';
+
+CREATE FOREIGN TABLE idle (rowkey integer, v text) SERVER widecol;
+INSERT INTO idle SELECT k, 'v' FROM generate_series(1, 1000) k;
+SELECT widecol.flush('idle');
+DELETE FROM idle WHERE rowkey = 500;
+SELECT widecol.flush('idle');
+SQL
+my $hour = $db->query_safe(q{SELECT extract(hour FROM now() AT TIME ZONE 'UTC')});
+my ( $peak, $offpeak ) = map { sprintf '%d-%d', ( $hour + $_->[0] ) % 24, ( $hour + $_->[1] ) % 24 } [ 2, 23 ],
+  [ 23, 2 ];
+$node->append_conf( 'postgresql.conf',
+    "widecol.maintenance_interval = 1\nwidecol.major_compaction_interval = 1\nwidecol.offpeak_hours = '$peak'" );
+$_->quit for $db, $old;
+$node->restart;
+$db = session($node);
+$db->query_safe('SELECT * FROM t WHERE k = 1');
+eventually(
+    $db,
+    statistic( 'aging', 'expired_files = 1 AND flushes = 1 AND store_files = 1' ),
+    'on a table that nobody uses, an expired file is dropped unread, and old writes are flushed'
+);
+is( $db->query_safe('SELECT count(*), min(v) FROM aging'), '100|new', 'its live rows stay' );
+eventually(
+    $db,
+    q{(SELECT max(written) < now() - interval '2.5 s' FROM widecol.store_files_of('idle'))},
+    'a major compaction falls due'
+);
+is( $db->query_safe( 'SELECT ' . statistic( 'idle', 'store_files' ) ), 2, 'but waits for the off-peak hours' );
+set_settings( $db, offpeak_hours => $offpeak );
+eventually( $db, statistic( 'idle', 'major_compactions = 1 AND store_files = 1' ), 'and runs in them' );
+set_settings( $db, maintenance_interval => '1h' );
+
+# A worker that is waiting for its chance holds up no DDL and no DROP DATABASE.
+$db->query_safe('CREATE DATABASE doomed');
+WidecolTest::create_extension( $node, 'doomed' );
+$node->safe_psql( 'doomed',
+        "ALTER DATABASE doomed SET widecol.debug_fail_step = 1;"
+      . twin_tables( 't', q{memstore_flushsize '4kB'} )
+      . put_both( 't', '1, 50' )
+      . put_both( 't', '1, 50' ) );
+eventually(
+    $db,
+    q{EXISTS (SELECT FROM pg_stat_activity WHERE datname = 'doomed' AND backend_type = 'widecol flusher')},
+    'a worker shows in pg_stat_activity'
+);
+is( $node->psql( 'postgres', 'DROP DATABASE doomed' ), 0, 'and leaves for DROP DATABASE' );
+eventually( $db, $none, 'idle workers exit' );
+
+$db->quit;
+done_testing();
