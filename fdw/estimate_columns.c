@@ -17,11 +17,15 @@
 #include "utils/acl.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
 
 /* The change in the number of rows at which findings are stale. */
 #define STALE_RATIO 1.25
+
+/* The growth at which a small sample of today beats what ANALYZE once found. */
+#define OUTGROWN_RATIO 4
 
 /* With this many tables, all findings are dropped; some may be of tables that are gone. */
 #define MAX_TABLES 2048
@@ -134,6 +138,14 @@ sample_column(Findings *findings, Probe *probe, Relation relation, AttrNumber at
 	MemoryContextSwitchTo(probe->context);
 }
 
+static bool
+is_analyzed(Relation relation, AttrNumber attnum)
+{
+	return SearchSysCacheExists3(STATRELATTINH, ObjectIdGetDatum(RelationGetRelid(relation)), Int16GetDatum(attnum),
+								 BoolGetDatum(false)) &&
+		   estimate_table_rows(widetable_get(relation)) <= relation->rd_rel->reltuples * OUTGROWN_RATIO;
+}
+
 static HeapTuple
 statistics_of(Relation relation, AttrNumber attnum)
 {
@@ -141,7 +153,8 @@ statistics_of(Relation relation, AttrNumber attnum)
 	Probe probe;
 	Findings *findings;
 
-	if (OidIsValid(table->cells_of) || OidIsValid(table->index_of) || table->attrs[attnum - 1].role == ATTR_MAP)
+	if (OidIsValid(table->cells_of) || OidIsValid(table->index_of) || table->attrs[attnum - 1].role == ATTR_MAP ||
+		is_analyzed(relation, attnum))
 		return NULL;
 	probe_begin(&probe, table);
 	findings = findings_of(table, &probe);
@@ -159,8 +172,7 @@ supply_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attnum, Vari
 	if (next_stats_hook != NULL && next_stats_hook(root, rte, attnum, data))
 		return true;
 	if (rte->rtekind != RTE_RELATION || rte->relkind != RELKIND_FOREIGN_TABLE || rte->inh || attnum <= 0 ||
-		!is_widecol_table(rte->relid) ||
-		SearchSysCacheExists3(STATRELATTINH, ObjectIdGetDatum(rte->relid), Int16GetDatum(attnum), BoolGetDatum(false)))
+		!is_widecol_table(rte->relid))
 		return false;
 	relation = table_open(rte->relid, NoLock);
 	data->statsTuple = statistics_of(relation, attnum);

@@ -163,10 +163,8 @@ begin_scan(ForeignScanState *node, int eflags)
 	begin_projection(scan, node);
 	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
 		narrow_maps(scan, node);
-
-	/* A plan with a scan tuple of its own is never rechecked, and names no system column. */
-	if (((ForeignScan *) node->ss.ps.plan)->fdw_scan_tlist != NIL && node->ss.ps.qual == NULL &&
-		node->ss.ps.ps_ProjInfo == NULL)
+	if (node->ss.ps.qual == NULL && node->ss.ps.ps_ProjInfo == NULL && node->ss.ps.state->es_epq_active == NULL &&
+		!((ForeignScan *) node->ss.ps.plan)->fsSystemCol)
 		node->ss.ps.ExecProcNode = execute_bare_scan;
 }
 
@@ -312,7 +310,7 @@ iterate_scan(ForeignScanState *node)
 	return slot;
 }
 
-/* Stands in for ExecScan() where that has no qual to check and nothing to project. */
+/* Stands in for ExecScan() where that has nothing to check, recheck or project. */
 static TupleTableSlot *
 execute_bare_scan(PlanState *node)
 {

@@ -154,7 +154,7 @@ rowscan_map_qualifiers(PlannerInfo *root, RelOptInfo *rel, AttrNumber attnum)
 	MapSearch search = {rel->relid, attnum, NIL};
 	const AppendRelInfo *link;
 
-	if (scan_needs_recheck(root) || root->parse->commandType != CMD_SELECT || !bms_is_empty(rel->lateral_referencers))
+	if (scan_needs_recheck(root) || !bms_is_empty(rel->lateral_referencers))
 		return NIL;
 	while ((link = link_to_parent(root, search.relid)) != NULL && search.attnum > 0)
 		search = (MapSearch){link->parent_relid, link->parent_colnos[search.attnum - 1], NIL};

@@ -81,6 +81,17 @@ order_attnums(const WideTable *table, const Bitmapset *attrs, List *output, Inde
 	return attnums;
 }
 
+static bool
+is_whole_row(const WideTable *table, List *attnums)
+{
+	ListCell *cell;
+
+	foreach(cell, attnums)
+		if (lfirst_int(cell) != foreach_current_index(cell) + 1)
+			return false;
+	return list_length(attnums) == table->natts;
+}
+
 static List *
 scan_tlist_of(Oid relid, Index varno, List *attnums)
 {
@@ -159,8 +170,8 @@ rowscan_make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *pa
 	if (rowscan_setting(path->fdw_private, ROWSCAN_LIMITED))
 		limit = list_make2(root->parse->limitCount, root->parse->limitOffset);
 
-	/* A recheck brings a row of the table's own type. */
-	if (!rechecks && attnums != NIL &&
+	/* The scan's tuple has only the columns that are read, unless a recheck may bring a row of the table's type. */
+	if (!rechecks && attnums != NIL && !is_whole_row(table, attnums) &&
 		names_only_user_columns(list_make2(path->path.pathtarget->exprs, quals.local), rel->relid))
 	{
 		scan_tlist = scan_tlist_of(relid, rel->relid, attnums);
