@@ -159,13 +159,19 @@ static KeyRange
 range_of_literal(const Column *part, const KeyCodec *codec, Bytes literal, bool whole)
 {
 	Value value = keycodec_encode(codec, PointerGetDatum(cstring_to_text_with_len(literal.data, (int) literal.len)));
+	KeyRange itself = range_of_value(part, &value);
 	StringInfoData encoded;
+	KeyRange range;
 
 	if (whole)
-		return range_of_value(part, &value);
+		return itself;
 	encoded = part_buffer(&value);
 	rowkey_append_prefix(&encoded, part, bytes_of(value.data, value.n));
-	return range_under(&encoded, false);
+	range = range_under(&encoded, false);
+
+	/* The literal is the lowest such value, and may be where a region starts. */
+	range.start = part->descending ? range.start : itself.start;
+	return range;
 }
 
 static KeyRange
