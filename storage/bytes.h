@@ -68,7 +68,7 @@ bytes_equal(Bytes a, Bytes b)
 	return a.len == b.len && bytes_compare(a, b) == 0;
 }
 
-/* A copy in the current memory context. */
+/* A copy in the current memory context, with a NUL after it. */
 static inline Bytes
 bytes_copy(Bytes b)
 {
@@ -76,6 +76,7 @@ bytes_copy(Bytes b)
 
 	if (b.len > 0)
 		memcpy(copy, b.data, b.len);
+	copy[b.len] = '\0';
 	return bytes_of(copy, b.len);
 }
 
