@@ -9,6 +9,7 @@
 #include "fdw/filter.h"
 #include "fdw/scan.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
@@ -23,7 +24,7 @@
 
 /* What a row costs, as shares of cpu_operator_cost. */
 #define COST_FROM_BOUNDS 0.01
-#define COST_FROM_VECTOR 0.2
+#define COST_FROM_VECTOR 0.1
 #define COST_FROM_DATUM 1.0
 
 #define PULL_OUTPUTS (PVC_INCLUDE_AGGREGATES | PVC_RECURSE_WINDOWFUNCS | PVC_INCLUDE_PLACEHOLDERS)
@@ -177,7 +178,7 @@ cost_of_rows(const Offer *offer)
 	}
 	return access->estimate.run_cost +
 		   cpu_operator_cost *
-			   (offer->input->rows * share + access->estimate.rows * list_length(access->filtered) * COST_FROM_VECTOR);
+			   (offer->input->rows * share + access->estimate.rows * list_length(access->filtered) * FILTER_COST);
 }
 
 /*
@@ -265,7 +266,9 @@ partial_target(PlannerInfo *root, const PathTarget *target, Node *having)
 static bool
 add_partial_outputs(Offer *offer, const PathTarget *target)
 {
-	return !contain_volatile_functions((Node *) target->exprs) && !contain_subplans((Node *) target->exprs) &&
+	Node *exprs = (Node *) target->exprs;
+
+	return !contain_volatile_functions(exprs) && !contain_subplans(exprs) && !expression_returns_set(exprs) &&
 		   add_outputs(offer, target->exprs);
 }
 

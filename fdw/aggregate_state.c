@@ -488,7 +488,7 @@ accumulator_add_rows(Accumulator *accumulator, AggregateState *state, Scanner *s
 	if (vector->ints == NULL && accumulator->is_extreme)
 		add_each_entry_once(accumulator, state, scanner, vector, rows, nrows);
 	else if (vector->ints == NULL || !takes_bounds(accumulator->accumulation) ||
-		!add_as_bounds(accumulator, state, vector, rows, nrows))
+			 !add_as_bounds(accumulator, state, vector, rows, nrows))
 		add_vector(accumulator, (Targets){.one = state}, scanner, vector, rows, nrows);
 }
 

@@ -19,7 +19,12 @@ typedef struct Step
 	bool wanted;	  /* of a STEP_CONSTANT, which ... */
 	bool passes;	  /* ... then passes all rows or none */
 	Matcher *matcher;
+	int64 rows_seen; /* as a child of an AND */
+	int64 rows_dropped;
 } Step;
+
+/* A step's yield is trusted after so many rows. */
+#define ROWS_TO_LEARN_FROM 256
 
 struct Filter
 {
@@ -183,11 +188,42 @@ narrow_to_any(Filter *filter, List *steps, Scanner *scanner, const Batch *batch,
 	return remove_rows(rows, nrows, failed, nfailed);
 }
 
+/* Rows dropped for a unit of work, or -1 if that is unknown or the step may need an earlier one as its guard. */
+static double
+yield_of(const Step *step)
+{
+	if (step->kind != STEP_MATCH || (step->state != NULL && !IsA(step->expr, Param)) ||
+		step->rows_seen < ROWS_TO_LEARN_FROM)
+		return -1;
+	return (double) step->rows_dropped / (double) step->rows_seen / matcher_cost(step->matcher);
+}
+
+/* With each batch, a step that yields more than the one before it moves up. */
+static int
+narrow_to_all(Filter *filter, List *steps, Scanner *scanner, const Batch *batch, uint16 *rows, int nrows)
+{
+	for (int i = 0; i < list_length(steps) && nrows > 0; i++)
+	{
+		Step *step = list_nth(steps, i);
+		Step *before = list_nth(steps, Max(i - 1, 0));
+		int kept = narrow_step(filter, step, scanner, batch, rows, nrows);
+
+		step->rows_seen += nrows;
+		step->rows_dropped += nrows - kept;
+		nrows = kept;
+		if (i > 0 && batch->whole_block && yield_of(before) >= 0 && yield_of(step) > yield_of(before))
+		{
+			lfirst(list_nth_cell(steps, i - 1)) = step;
+			lfirst(list_nth_cell(steps, i)) = before;
+		}
+	}
+	return nrows;
+}
+
 static int
 narrow_step(Filter *filter, Step *step, Scanner *scanner, const Batch *batch, uint16 *rows, int nrows)
 {
 	FilterVerdict verdict;
-	ListCell *cell;
 
 	if (nrows == 0)
 		return 0;
@@ -195,11 +231,7 @@ narrow_step(Filter *filter, Step *step, Scanner *scanner, const Batch *batch, ui
 	if (step->kind == STEP_OR)
 		return narrow_to_any(filter, step->children, scanner, batch, rows, nrows);
 	if (step->kind == STEP_AND)
-	{
-		foreach(cell, step->children)
-			nrows = narrow_step(filter, lfirst(cell), scanner, batch, rows, nrows);
-		return nrows;
-	}
+		return narrow_to_all(filter, step->children, scanner, batch, rows, nrows);
 	verdict = judge_step(filter, step, scanner, batch, true);
 	if (verdict == FILTER_SOME)
 		return matcher_narrow(step->matcher, scanner, rows, nrows);

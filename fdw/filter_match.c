@@ -26,6 +26,9 @@
 /* Bisecting for more items than this can cost more than it saves. */
 #define MAX_BISECTED_ITEMS 1000
 
+#define COST_BY_CALL 10
+#define COST_BY_ROW 100
+
 #define NUMERIC_SCALES (1 << NUMERIC_SCALE_BITS)
 
 typedef struct Comparand
@@ -182,6 +185,14 @@ matcher_bind(Matcher *matcher, Datum value, bool isnull)
 	}
 	matcher->by_ranges = matcher->method == MATCH_INTEGERS ||
 						 (matcher->method == MATCH_BISECTED && matcher->nitems <= MAX_BISECTED_ITEMS);
+}
+
+int
+matcher_cost(const Matcher *matcher)
+{
+	if (matcher->operand.slot < 0)
+		return COST_BY_ROW;
+	return matcher->method == MATCH_CALL || matcher->method == MATCH_ORDER ? COST_BY_CALL : 1;
 }
 
 static bool

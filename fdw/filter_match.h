@@ -72,6 +72,9 @@ extern Matcher *matcher_create(const WideTable *table, List *step, MemoryContext
 /* Takes the value of its expression.  The current memory context must last until the next call. */
 extern void matcher_bind(Matcher *matcher, Datum value, bool isnull);
 
+/* About what a row takes, where comparing an integer takes 1. */
+extern int matcher_cost(const Matcher *matcher);
+
 /* As filter_judge() and filter_narrow(). */
 extern FilterVerdict matcher_judge(Matcher *matcher, Scanner *scanner, const Batch *batch);
 extern int matcher_narrow(Matcher *matcher, Scanner *scanner, uint16 *rows, int nrows);

@@ -40,16 +40,25 @@ SELECT count(*), sum(n), avg(n), sum(big), avg(f), sum(price), min(price), max(g
 SELECT g, count(n), sum(price), avg(big), max(s) FILTER (WHERE n < 50) FROM t GROUP BY g HAVING sum(s) > 0 ORDER BY g;
 SELECT count(*), sum(n) FROM t WHERE k > 20000;
 SELECT count(*) FROM t HAVING sum(n) < 0;
+SELECT 1 AS one FROM (SELECT count(*) FROM t) unused;
 SELECT (SELECT count(*) FROM t WHERE k <= i) FROM generate_series(1, 3) i;
 SELECT (SELECT max(c) FROM (SELECT count(*) FROM t WHERE s < i GROUP BY g) q (c)) FROM generate_series(1, 3) i;
 
--- The last five stay with the executor.
+-- Those from count(DISTINCT) on stay with the executor.
 SELECT query, compare.* FROM (VALUES
     ('SELECT sum(n) + max(s), count(1) FROM %s'),
     ('SELECT g, s, avg(price), avg(n) FROM %s GROUP BY g, s'),
     ('SELECT upper(g), sum(big) FROM %s GROUP BY 1'),
     ('SELECT g, rank() OVER (ORDER BY sum(n)) FROM %s GROUP BY g'),
+    ('SELECT generate_series(1, 2), g, count(*) FROM %s GROUP BY g'),
+    ('SELECT 1 + 1, count(*) FROM %s GROUP BY 1'),
+    ('SELECT g FROM %s GROUP BY g HAVING max(n) > (SELECT min(k) FROM plain WHERE s < length(g))'),
+    ('SELECT sum(n) FROM %s HAVING count(*) IN (SELECT k FROM plain)'),
+    ('SELECT (SELECT sum(a.n) FILTER (WHERE a.s = 1)) FROM %s a'),
+    ('SELECT * FROM (SELECT sum(n) FROM %1$s WHERE s = 1) a, (SELECT min(g) FROM %1$s WHERE s = 2) b'),
     ('SELECT count(DISTINCT n) FROM %s'),
+    ('SELECT generate_series(1, s %% 3), count(*) FROM %s GROUP BY 1'),
+    ('SELECT grouping(g), count(*) FROM %s GROUP BY g'),
     ('SELECT stddev(n) FROM %s'),
     ('SELECT g, sum(n) FROM %s GROUP BY ROLLUP (g)'),
     ('SELECT sum(n) FROM %s WHERE n + s = 4'),
@@ -101,6 +110,34 @@ SELECT avg(d) FROM edges WHERE k IN (4, 5);
 INSERT INTO edges VALUES (7, 1.50, 0, 0), (8, 1.500, '-0', 0);
 SELECT count(*) FROM edges WHERE n = 1.5 GROUP BY n;
 SELECT count(*) FROM edges WHERE k > 6 GROUP BY r;
+
+-- Keys that are stored in another form than cells are.
+CREATE FOREIGN TABLE keyed (g text, price numeric(8,2), host inet, k integer) SERVER widecol
+    OPTIONS (rowkey 'reverse(g), price DESC, host, k');
+ALTER TABLE plain ADD COLUMN host inet;
+UPDATE plain SET g = g || s % 2, host = inet '10.0.0.0' + k % 5;
+INSERT INTO keyed SELECT g, price, host, k FROM plain WHERE k <= 2000;
+SELECT FROM widecol.flush('keyed');
+SELECT * FROM compare('SELECT g, sum(price), min(price), max(host) FROM %s WHERE k <= 2000 GROUP BY g', 'keyed');
+SELECT * FROM compare($$SELECT host, min(g), avg(price) FROM %s WHERE k <= 2000 AND g > 'a1' GROUP BY 1$$, 'keyed');
+
+-- Bounds describe what a block shows, which expiry and widecol.as_of can overrule.
+CREATE FOREIGN TABLE aging (
+    k integer, at timestamptz, brief integer OPTIONS (family 'brief'), lasting integer,
+    hits bigint OPTIONS (family 'hits', counter 'true')
+) SERVER widecol OPTIONS (rowkey 'k', timestamp_column 'at', "brief.ttl" '1 day', versions '2');
+INSERT INTO aging SELECT i, now() - i % 2 * interval '3 days', 1, 1, 1 FROM generate_series(1, 100) i;
+INSERT INTO aging (k, lasting, hits) SELECT i, 2, 10 FROM generate_series(1, 10) i;
+SELECT FROM widecol.flush('aging');
+SELECT count(*), count(brief), sum(brief), sum(lasting), sum(hits), count(*) FILTER (WHERE brief IS NULL) FROM aging;
+SELECT FROM set_config('widecol.as_of', (now() - interval '2 days')::text, false);
+SELECT count(*), count(brief), sum(lasting), max(lasting) FROM aging;
+RESET widecol.as_of;
+
+-- A column that is newer than the files.
+ALTER FOREIGN TABLE t ADD COLUMN later text;
+UPDATE t SET later = 'x' WHERE k = 1;
+SELECT later, count(*), count(later), min(later) FROM t GROUP BY later ORDER BY later;
 
 SET client_min_messages = warning;
 DROP SCHEMA aggregates CASCADE;

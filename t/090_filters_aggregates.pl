@@ -7,7 +7,7 @@ use Test::More;
 use WidecolTest qw(start_node);
 
 my $seed    = $ENV{WIDECOL_SEED}    // 1;
-my $queries = $ENV{WIDECOL_QUERIES} // 100;
+my $queries = $ENV{WIDECOL_QUERIES} // ( $ENV{WIDECOL_LONG_TESTS} ? 2000 : 100 );
 srand $seed;
 
 # Each column's type and values, lowest first. Sums of the floats are exact, so the order of the rows cannot show.
