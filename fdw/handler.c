@@ -9,6 +9,7 @@
 #include "executor/executor.h"
 #include "fdw/modify.h"
 #include "fdw/routines.h"
+#include "fdw/shard.h"
 #include "fdw/widetable.h"
 #include "fmgr.h"
 #include "storage/workers.h"
@@ -48,6 +49,7 @@ _PG_init(void)
 	store_init(refresh_store);
 	modify_init();
 	workers_init();
+	shard_hooks_init();
 	next_executor_start = ExecutorStart_hook;
 	ExecutorStart_hook = spill_before_parallel_query;
 }
