@@ -20,6 +20,9 @@
 /* One node in 2 ^ LEVEL_BITS of a level reaches the next. */
 #define LEVEL_BITS 2
 
+#define CACHE_LINE_BYTES 64
+#define PREFETCHED_LINES 3
+
 /* This many nodes of a level are enough to estimate from. */
 #define ESTIMATE_NODES 16
 
@@ -187,7 +190,17 @@ memstore_find(const MemStore *memstore, Bytes key)
 const MemNode *
 memstore_step(const MemStore *memstore, const MemNode *node, bool reverse)
 {
-	return memstore_follow(memstore, reverse ? &node->previous : &node->next[0]);
+	const MemNode *next = memstore_follow(memstore, reverse ? &node->previous : &node->next[0]);
+
+	/* Nodes lie in the order of their writes, each before its first record. */
+	if (next != NULL)
+	{
+		const char *after = memstore_follow(memstore, reverse ? &next->previous : &next->next[0]);
+
+		for (int line = 0; after != NULL && line < PREFETCHED_LINES; line++)
+			__builtin_prefetch(after + (ptrdiff_t) line * CACHE_LINE_BYTES);
+	}
+	return next;
 }
 
 int64

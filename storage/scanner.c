@@ -153,6 +153,7 @@ static bool
 set_merged_batch(Scanner *scanner, int at)
 {
 	scanner->batch = (Batch){0, 1, ++scanner->merge.last_serial, false, false};
+	scanner->merge.counters.rows_merged++;
 	scanner->merged_at = at;
 	scanner->knows_parts = false;
 	scanner_load_row(scanner, at, view_is_of_newest(scanner->view));

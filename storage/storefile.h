@@ -90,6 +90,7 @@ typedef struct ReadCounters
 	int64 cache_misses;
 	int64 bloom_skips;
 	int64 rows_examined;
+	int64 rows_merged; /* those that no one block showed as they are */
 } ReadCounters;
 
 /* A block's entry in its file's directory. */

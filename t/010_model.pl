@@ -35,9 +35,9 @@ sub any_maintenance {
 my $tiny = q{, blocksize '1kB', max_filesize '16kB', memstore_flushsize '4kB'};
 my %ways = (
     untouched => { settings => 'SET widecol.maintenance = off' },
-    tended    => { settings => 'SET widecol.maintenance = off; SET widecol.compaction_max_files = 2', maintenance => 0.2 },
-    tiny      => { settings => q{SET widecol.write_buffer = '64kB'}, options => $tiny, maintenance => 0.05, restarts => 1 },
-    plain     => { settings => 'SET widecol.enable_pushdown = off',  options => $tiny, maintenance => 0.5 },
+    tended => { settings => 'SET widecol.maintenance = off; SET widecol.compaction_max_files = 2', maintenance => 0.2 },
+    tiny  => { settings => q{SET widecol.write_buffer = '64kB'}, options => $tiny, maintenance => 0.05, restarts => 1 },
+    plain => { settings => 'SET widecol.enable_pushdown = off',  options => $tiny, maintenance => 0.5 },
 );
 
 # Runs some steps in one session, and returns the first whose answer is wrong, as text.
@@ -66,7 +66,8 @@ for my $seed ( $first_seed .. $last_seed ) {
         my ( $table, $way ) = ( "${name}_$seed", $ways{$name} );
         my @steps = @history;
         my $fault = q{};
-        $node->safe_psql( 'postgres', WidecolHistory::table_definition( $way->{options} // q{} ) =~ s/TABLE_/${table}_/gr );
+        $node->safe_psql( 'postgres',
+            WidecolHistory::table_definition( $way->{options} // q{} ) =~ s/TABLE_/${table}_/gr );
         if ( $way->{restarts} ) {
             my $cut = first { !$steps[$_]{in_transaction} } int( rand @steps ) .. $#steps;
             $fault = first_fault( $table, $way, splice @steps, 0, $cut + 1 );

@@ -25,7 +25,9 @@ sub answers {
         SQL
 }
 
-is( answers( q{}, <<~'SQL' ), '1|new|2 1|new|3 2|late| 1|new|3 2|late|', 'a put that commits after a flush keeps its place' );
+is(
+    answers( q{},
+        <<~'SQL' ), '1|new|2 1|new|3 2|late| 1|new|3 2|late|', 'a put that commits after a flush keeps its place' );
     OTHER BEGIN; INSERT INTO t VALUES (1, 'old', 1), (2, 'late', NULL);
     INSERT INTO t VALUES (1, 'new', 2);
     COMPACT;
@@ -39,7 +41,7 @@ is( answers( q{}, <<~'SQL' ), '1|new|2 1|new|3 2|late| 1|new|3 2|late|', 'a put 
 is( answers( q{}, <<~'SQL' ), '1|a| 1|a| 3|own| 1|c| 2|b| 3|own|', 'a snapshot outlives the MemStores of its epoch' );
     INSERT INTO t VALUES (1, 'a');
     BEGIN ISOLATION LEVEL REPEATABLE READ;
-    SELECT 1 \gset
+    SELECT 1 AS snapshot_taken \gset
     OTHER INSERT INTO t VALUES (1, 'b'), (2, 'b'); DO 'BEGIN PERFORM widecol.flush(''t''); END';
     OTHER INSERT INTO t VALUES (1, 'c'); DO 'BEGIN PERFORM widecol.flush(''t''); END';
     OTHER DO 'BEGIN PERFORM widecol.compact(''t'', true); END';
@@ -51,7 +53,9 @@ is( answers( q{}, <<~'SQL' ), '1|a| 1|a| 3|own| 1|c| 2|b| 3|own|', 'a snapshot o
     TABLE t;
     SQL
 
-is( answers( q{, memstore_flushsize '64kB'}, <<~'SQL' ), '6000|6000 6000|6000 0 6000|6000 t', 'a large transaction flushes its own rows' );
+is(
+    answers( q{, memstore_flushsize '64kB'},
+        <<~'SQL' ), '6000|6000 6000|6000 0 6000|6000 t', 'a large transaction flushes its own rows' );
     BEGIN;
     DO 'BEGIN FOR i IN 1..6000 LOOP INSERT INTO t VALUES (i, repeat(''x'', 20), 1); END LOOP; END';
     SAVEPOINT s;
@@ -88,7 +92,9 @@ is( answers( q{}, <<~'SQL' ), '0 1 2 3 4 1||1 2||1 3||1 4||1 5||1', 'a spill tha
     TABLE t;
     SQL
 
-is( answers( q{}, <<~'SQL' ), '0|300000|150000 1|299999|150000', 'a load of few keys, in more runs than are merged at once' );
+is(
+    answers( q{},
+        <<~'SQL' ), '0|300000|150000 1|299999|150000', 'a load of few keys, in more runs than are merged at once' );
     SET widecol.write_buffer = '64kB';
     INSERT INTO t SELECT i % 2, i, 1 FROM generate_series(1, 300000) i;
     TABLE t;
@@ -103,13 +109,15 @@ is( answers( q{}, <<~'SQL' ), '1|5000|1', 'a key with a long chain of fresh writ
 # Six tables of about 1 MB of MemStore each, and one that alone is over the limit.
 my @tables = map { "full_$_" } 1 .. 7;
 $node->safe_psql( 'postgres',
-    "CREATE FOREIGN TABLE $_ (k integer, v text) SERVER widecol OPTIONS (rowkey 'k');"
+        "CREATE FOREIGN TABLE $_ (k integer, v text) SERVER widecol OPTIONS (rowkey 'k');"
       . "INSERT INTO $_ SELECT i, md5(i::text) FROM generate_series(1, @{[ /7/ ? 30000 : 8000 ]}) i" )
   for @tables;
 same_rows(
     $node,
     join( ' UNION ALL ', map { "SELECT count(*), max(v) FROM $_" } @tables, @tables ),
-    join( ' UNION ALL ', map { 'SELECT count(*), max(md5(i::text)) FROM generate_series(1, ' . ( /7/ ? 30000 : 8000 ) . ') i' } @tables, @tables ),
+    join( ' UNION ALL ',
+        map { 'SELECT count(*), max(md5(i::text)) FROM generate_series(1, ' . ( /7/ ? 30000 : 8000 ) . ') i' } @tables,
+        @tables ),
     'MemStores that do not fit in shared memory'
 );
 

@@ -56,7 +56,7 @@ sub put_row {
     my $delta = rand() < 0.3 ? int( rand 20 ) - 5 : undef;
     $model->put( $key, "$FAMILY{$_}:$_", $hour, $text{$_} ) for keys %text;
     $model->put( $key, "m:$_",           $hour, $map{$_} )  for keys %map;
-    $model->add( $key, 'n:n', $hour, $delta )           if defined $delta;
+    $model->add( $key, 'n:n', $hour, $delta )            if defined $delta;
     $model->put( $key, $WidecolModel::MARKER, $hour, 0 ) if !%text && !%map && !defined $delta;
     return join q{, }, $key, "hour($hour)", ( map { $text{$_} ? "'$text{$_}'" : 'NULL' } qw(x y z) ),
       q['{] . join( q{,}, map { qq{"$_":$map{$_}} } sort keys %map ) . q[}'], $delta // 'NULL';
@@ -65,10 +65,8 @@ sub put_row {
 sub insert {
     my ($self) = @_;
     local $self->{long} = rand() < 0.2;
-    return $self->emit(
-        'INSERT INTO TABLE_rows VALUES ' . join q{, },
-        map { '(' . $self->put_row . ')' } 1 .. pick( 1, 1, 2, 5, 12, 40 )
-    );
+    return $self->emit( 'INSERT INTO TABLE_rows VALUES ' . join q{, },
+        map { '(' . $self->put_row . ')' } 1 .. pick( 1, 1, 2, 5, 12, 40 ) );
 }
 
 sub any_range {
@@ -82,7 +80,7 @@ sub update {
     my ($self) = @_;
     my ( $where, @keys )   = $self->any_range;
     my ( $model, $column ) = ( $self->{model}, pick(qw(x y z n)) );
-    my ( $hour,  $cell )   = ( any_hour(), "$FAMILY{$column}:$column" );
+    my ( $hour, $cell )    = ( any_hour(), "$FAMILY{$column}:$column" );
     my $value = rand() < 0.3 ? undef : $column eq 'n' ? int rand 100 : $self->any_text;
     for my $key (@keys) {
         if ( defined $value ) {
@@ -92,8 +90,9 @@ sub update {
         $model->delete_cell( $key, $cell, $hour ) if $model->newest( $key, $cell );
         $model->put( $key, $WidecolModel::MARKER, $hour, 0 );
     }
-    return $self->emit(
-        "UPDATE TABLE_rows SET at = hour($hour), $column = " . ( defined $value ? "'$value'" : 'NULL' ) . " WHERE $where" );
+    return $self->emit( "UPDATE TABLE_rows SET at = hour($hour), $column = "
+          . ( defined $value ? "'$value'" : 'NULL' )
+          . " WHERE $where" );
 }
 
 sub delete_rows {
@@ -109,7 +108,8 @@ sub delete_version {
     my $version = pick( $self->{model}->versions( $key, $cell ) ) or return;
     $self->{model}->delete_version( $key, $cell, $version->{ts} );
     return $self->emit(
-        "DELETE FROM TABLE_cells WHERE k = $key AND family || ':' || qualifier = '$cell' AND ts = hour($version->{ts})");
+        "DELETE FROM TABLE_cells WHERE k = $key AND family || ':' || qualifier = '$cell' AND ts = hour($version->{ts})"
+    );
 }
 
 # The plain options are those of family "a", since they also rule the puts of a key alone.
@@ -125,7 +125,7 @@ sub change_rules {
             keep_deleted_cells => rand() < 0.25 ? 1 : 0,
         );
         next if $self->{has_rules} && rand() < 0.5;
-        $changed{$family} = {%rules};
+        $changed{$family}          = {%rules};
         $rules{ttl}                = defined $rules{ttl}        ? $rules{ttl} * 3600 + 1800 : 'forever';
         $rules{keep_deleted_cells} = $rules{keep_deleted_cells} ? 'true'                    : 'false';
         push @options, map {
@@ -152,14 +152,14 @@ sub end_level {
     my $before = pop @{ $self->{saved} };
     $self->{model} = $before if $undo;
     return $self->emit( $undo ? 'ROLLBACK TO s; RELEASE s' : 'RELEASE s' ) if @{ $self->{saved} };
-    return $self->emit( $undo ? 'ROLLBACK'                 : 'COMMIT' );
+    return $self->emit( $undo ? 'ROLLBACK' : 'COMMIT' );
 }
 
 sub shown { return ( shift // q{} ) =~ s/[.]+//r }
 
 sub row_text {
     my ( $self, $key, $as_of ) = @_;
-    my %newest = map { $_ => scalar $self->{model}->newest( $key, $_, $as_of ) } $self->{model}->cells($key);
+    my %newest = map  { $_ => scalar $self->{model}->newest( $key, $_, $as_of ) } $self->{model}->cells($key);
     my @live   = grep { $newest{$_} } sort keys %newest;
     return join q{|}, $key, max( map { $newest{$_}{ts} } @live ),
       ( map { shown( $newest{$_} && $newest{$_}{value} ) } qw(a:x a:y b:z n:n) ),
@@ -183,11 +183,8 @@ sub read_rows {
 sub read_counts {
     my ($self) = @_;
     my @keys = $self->{model}->live_keys;
-    return $self->emit(
-        'SELECT count(*) FROM TABLE_rows; SELECT count(z) FROM TABLE_rows',
-        scalar @keys,
-        scalar grep { $self->{model}->newest( $_, 'b:z' ) } @keys
-    );
+    return $self->emit( 'SELECT count(*) FROM TABLE_rows; SELECT count(z) FROM TABLE_rows',
+        scalar @keys, scalar grep { $self->{model}->newest( $_, 'b:z' ) } @keys );
 }
 
 sub read_cells {

@@ -52,7 +52,9 @@ sub is_live { return !defined shift->{deleted} }
 
 sub versions {
     my ( $self, $key, $cell, $as_of ) = @_;
-    return grep { defined $as_of ? $_->{ts} <= $as_of && ( is_live($_) || $_->{deleted} > $as_of ) : is_live($_) } $self->unexpired( $key, $cell );
+    return
+      grep { defined $as_of ? $_->{ts} <= $as_of && ( is_live($_) || $_->{deleted} > $as_of ) : is_live($_) }
+      $self->unexpired( $key, $cell );
 }
 
 sub newest {
@@ -105,7 +107,8 @@ sub add {
 sub delete_cell {
     my ( $self, $key, $cell, $ts ) = @_;
     my $versions = $self->stored( $key, $cell );
-    @{$versions} = $self->rules_of($cell)->{keep_deleted_cells} ? map { +{ deleted => $ts // $NOW, %{$_} } } @{$versions} : ();
+    @{$versions} =
+      $self->rules_of($cell)->{keep_deleted_cells} ? map { +{ deleted => $ts // $NOW, %{$_} } } @{$versions} : ();
     return;
 }
 
@@ -128,7 +131,10 @@ sub change_rules {
     my ( $self, %changed ) = @_;
     $self->change_family( $_, $changed{$_} ) for keys %changed;
     my @families = @{ $self->{rules} }{ grep { $_ ne 'key' } keys %{ $self->{rules} } };
-    my %most = map { my $name = $_; $name => max map { $_->{$name} } @families } qw(versions keep_deleted_cells);
+    my %most     = map {
+        my $name = $_;
+        $name => max map { $_->{$name} } @families
+    } qw(versions keep_deleted_cells);
     return $self->change_family( 'key', { %{ $self->{rules}{a} }, %most } );
 }
 

@@ -71,8 +71,8 @@ check_same_reads(const History *history, const EditList *edits, int64 now)
 
 	for (int i = 0; i < 4; i++)
 	{
-		CellClock clock = {now + (i % 2 ? unit_below(END_OF_WRITES) : 0), i < 2 ? AS_OF_NEWEST : unit_below(END_OF_WRITES),
-						   history->event_time};
+		CellClock clock = {now + (i % 2 ? unit_below(END_OF_WRITES) : 0),
+						   i < 2 ? AS_OF_NEWEST : unit_below(END_OF_WRITES), history->event_time};
 
 		cell_resolve(&history->column, history->edits, history->count, &clock, &expected);
 		cell_resolve(&history->column, edits->items, edits->count, &clock, &got);
