@@ -42,7 +42,9 @@ struct CellsWriter
 	bool alone;
 	RowEditor editor;
 
-	TupleTableSlot *key_row; /* of the table beneath; only the key is set */
+	/* Rows of the table beneath; only the key is set. */
+	TupleTableSlot *key_row;
+	TupleTableSlot *next_key_row;
 	StringInfoData key;
 	StringInfoData next_key;
 
@@ -126,9 +128,8 @@ begin_inserts(CellsWriter *writer, ModifyTableState *node)
 						errhint("Leave it out: a put at a timestamp that the cell has replaces that version.")));
 	cells_require_key(&writer->layout, writer->user, ACL_INSERT);
 	writer->inputs = palloc0(writer->layout.ncolumns * sizeof(FmgrInfo));
-	if (modify_shows_row(writer->target))
-		writer->shown =
-			ExecInitExtraTupleSlot(writer->estate, RelationGetDescr(writer->target->ri_RelationDesc), &TTSOpsVirtual);
+	writer->shown =
+		ExecInitExtraTupleSlot(writer->estate, RelationGetDescr(writer->target->ri_RelationDesc), &TTSOpsVirtual);
 }
 
 CellsWriter *
@@ -150,7 +151,8 @@ cells_writer_begin(ModifyTableState *node, ResultRelInfo *target, CommandId cid,
 	refuse_passing_triggers(writer);
 
 	desc = RelationGetDescr(writer->beneath);
-	writer->key_row = ExecStoreAllNullTuple(ExecInitExtraTupleSlot(writer->estate, desc, &TTSOpsVirtual));
+	writer->key_row = ExecInitExtraTupleSlot(writer->estate, desc, &TTSOpsVirtual);
+	writer->next_key_row = ExecStoreAllNullTuple(ExecInitExtraTupleSlot(writer->estate, desc, &TTSOpsVirtual));
 	initStringInfo(&writer->key);
 	initStringInfo(&writer->next_key);
 	if (has_row_rules(writer))
@@ -167,10 +169,10 @@ read_key(CellsWriter *writer, const TupleTableSlot *row)
 
 	for (int i = 0; i < table->schema->nkeys; i++)
 	{
-		writer->key_row->tts_values[table->keys[i].attnum - 1] = row->tts_values[writer->layout.keys[i] - 1];
-		writer->key_row->tts_isnull[table->keys[i].attnum - 1] = row->tts_isnull[writer->layout.keys[i] - 1];
+		writer->next_key_row->tts_values[table->keys[i].attnum - 1] = row->tts_values[writer->layout.keys[i] - 1];
+		writer->next_key_row->tts_isnull[table->keys[i].attnum - 1] = row->tts_isnull[writer->layout.keys[i] - 1];
 	}
-	tuple_encode_key(table, writer->key_row->tts_values, writer->key_row->tts_isnull, &writer->next_key);
+	tuple_encode_key(table, writer->next_key_row->tts_values, writer->next_key_row->tts_isnull, &writer->next_key);
 	return bytes_equal(current_key(writer), bytes_of(writer->next_key.data, writer->next_key.len));
 }
 
@@ -179,6 +181,7 @@ go_to_next_key(CellsWriter *writer)
 {
 	resetStringInfo(&writer->key);
 	put_raw(&writer->key, bytes_of(writer->next_key.data, writer->next_key.len));
+	ExecCopySlot(writer->key_row, writer->next_key_row);
 	if (writer->touched == NULL)
 		return;
 	rowwriter_lock(writer->editor.writer, current_key(writer), ROWLOCK_EXCLUSIVE, LockWaitBlock);
@@ -272,7 +275,7 @@ cells_insert(CellsWriter *writer, TupleTableSlot *row)
 	value = parse_value(writer, column, text_field(writer, row, FIELD_VALUE));
 	if (!read_key(writer, row))
 		go_to_next_key(writer);
-	if (row->tts_isnull[stamp] && writer->shown != NULL)
+	if (row->tts_isnull[stamp] && modify_shows_row(writer->target))
 	{
 		rowwriter_lock(writer->editor.writer, current_key(writer), ROWLOCK_PUT, LockWaitBlock);
 		modify_alias_row(writer->shown, row);
@@ -280,7 +283,7 @@ cells_insert(CellsWriter *writer, TupleTableSlot *row)
 		row->tts_values[stamp] = TimestampTzGetDatum(hlog_next_stamp(writer->layout.table->store));
 		row->tts_isnull[stamp] = false;
 	}
-	rowedit_put_cell(&writer->editor, current_key(writer), writer->key_row, writer->layout.columns[column],
+	rowedit_put_cell(&writer->editor, current_key(writer), writer->next_key_row, writer->layout.columns[column],
 					 attr_at(writer, column)->role == ATTR_MAP ? &qualifier : NULL, value,
 					 rowedit_timestamp(row->tts_values[stamp], row->tts_isnull[stamp]));
 	return row;
@@ -293,9 +296,9 @@ write_doomed_cell(CellsWriter *writer)
 	DoomedCell *cell = &writer->cell;
 
 	if (cell->column >= 0 && cell->any_deleted)
-		rowedit_delete_versions(&writer->editor, current_key(writer), writer->layout.columns[cell->column],
-								attr_at(writer, cell->column)->role == ATTR_MAP ? &cell->qualifier : NULL,
-								&cell->versions);
+		rowedit_delete_versions(
+			&writer->editor, current_key(writer), writer->key_row, writer->layout.columns[cell->column],
+			attr_at(writer, cell->column)->role == ATTR_MAP ? &cell->qualifier : NULL, &cell->versions);
 	cell->any_deleted = false;
 }
 

@@ -17,6 +17,7 @@
 #include "fdw/tuple.h"
 #include "foreign/fdwapi.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
@@ -99,6 +100,21 @@ is_ours_to_lock(const EState *estate, const ExecRowMark *mark)
 }
 
 static void
+check_key_is_inherited(const WideTable *table, Oid parent)
+{
+	for (int i = 0; i < table->schema->nkeys; i++)
+	{
+		const char *name = get_attname(table->relid, table->keys[i].attnum, false);
+
+		if (get_attnum(parent, name) == InvalidAttrNumber)
+			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+							errmsg("cannot lock rows of \"%s\" through its parent", get_rel_name(table->relid)),
+							errdetail("The parent lacks its rowkey column \"%s\".", name),
+							errhint("Select from the child itself.")));
+	}
+}
+
+static void
 begin_locker(EState *estate, ExecRowMark *mark)
 {
 	RowLocker *locker = palloc0(sizeof(RowLocker));
@@ -114,6 +130,8 @@ begin_locker(EState *estate, ExecRowMark *mark)
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("cannot lock rows of cells_of table \"%s\"", RelationGetRelationName(mark->relation)),
 						errhint("Lock the row in the table whose cells it shows.")));
+	if (mark->prti != mark->rti)
+		check_key_is_inherited(locker->table, exec_rt_fetch(mark->prti, estate)->relid);
 	locker->writer = rowwriter_begin(locker->table, estate->es_output_cid, estate->es_snapshot);
 	locker->row_context = AllocSetContextCreate(estate->es_query_cxt, "widecol row lock", ALLOCSET_DEFAULT_SIZES);
 	initStringInfo(&locker->key);

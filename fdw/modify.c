@@ -16,6 +16,7 @@
 #include "fdw/tuple.h"
 #include "mb/pg_wchar.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/appendinfo.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
@@ -114,6 +115,24 @@ modify_skips_duplicates(const ModifyTableState *node)
 	return plan != NULL && plan->onConflictAction == ONCONFLICT_NOTHING;
 }
 
+/* In a finished plan, only the targets' Vars can be system columns. */
+static bool
+names_system_column(Node *node, void *context)
+{
+	if (node != NULL && IsA(node, Var))
+		return ((Var *) node)->varattno < 0 && ((Var *) node)->varattno != TableOidAttributeNumber;
+	return expression_tree_walker(node, names_system_column, context);
+}
+
+static void
+check_returning(const ModifyTable *plan, Relation rel)
+{
+	if (plan != NULL && plan->returningLists != NIL && names_system_column(linitial(plan->returningLists), NULL))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot return a system column of widecol table \"%s\"", RelationGetRelationName(rel)),
+						errhint("Return its rowkey columns instead.")));
+}
+
 static ModifyState *
 begin_writes(ModifyTableState *node, ResultRelInfo *target, bool alone)
 {
@@ -128,6 +147,7 @@ begin_writes(ModifyTableState *node, ResultRelInfo *target, bool alone)
 	state->target = target;
 	target->ri_FdwState = state;
 	rowwriter_check_writable(target->ri_RelationDesc, state->table);
+	check_returning((const ModifyTable *) node->ps.plan, target->ri_RelationDesc);
 	if (OidIsValid(state->table->cells_of))
 		state->cells = cells_writer_begin(node, target, cid, alone);
 	else
@@ -145,11 +165,9 @@ begin_insert(ModifyTableState *node, ResultRelInfo *target)
 	MemoryContext caller = MemoryContextSwitchTo(node->ps.state->es_query_cxt);
 	ModifyState *state = target->ri_FdwState != NULL ? target->ri_FdwState : begin_writes(node, target, false);
 
-	state->expects_first_line = node->ps.plan == NULL;
+	state->awaits_first_row = true;
 	state->skip_duplicates = modify_skips_duplicates(node);
 	state->refuse_duplicates = state->table->duplicate_is_error || node->operation != CMD_INSERT;
-	if (!state->skip_duplicates && !state->refuse_duplicates && state->cells == NULL)
-		state->put_checks = constraints_plan_puts(target, state->table);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -302,6 +320,22 @@ refuse_byte_order_mark(const ModifyState *state, const TupleTableSlot *row)
 	}
 }
 
+/* The executor gives a target its check options only after the wrapper has begun. */
+static void
+meet_first_row(ModifyState *state, EState *estate, const TupleTableSlot *row)
+{
+	MemoryContext caller;
+
+	state->awaits_first_row = false;
+	if (state->node->ps.plan == NULL)
+		refuse_byte_order_mark(state, row);
+	if (state->skip_duplicates || state->refuse_duplicates || state->cells != NULL)
+		return;
+	caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	state->put_checks = constraints_plan_puts(state->target, state->table);
+	MemoryContextSwitchTo(caller);
+}
+
 static TupleTableSlot *
 insert_row(ModifyState *state, EState *estate, TupleTableSlot *row)
 {
@@ -332,9 +366,8 @@ exec_insert(EState *estate, ResultRelInfo *target, TupleTableSlot *row, TupleTab
 	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
 
 	slot_getallattrs(row);
-	if (unlikely(state->expects_first_line))
-		refuse_byte_order_mark(state, row);
-	state->expects_first_line = false;
+	if (unlikely(state->awaits_first_row))
+		meet_first_row(state, estate, row);
 	constraints_check(target, row, estate, state->node->operation);
 	row = state->cells != NULL ? cells_insert(state->cells, row) : insert_row(state, estate, row);
 	MemoryContextSwitchTo(caller);

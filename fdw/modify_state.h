@@ -19,7 +19,7 @@ typedef struct ModifyState
 	TupleTableSlot *own_slot; /* virtual, made at first need */
 
 	/* INSERT and COPY, and the rows that an UPDATE moves here from another partition. */
-	bool expects_first_line; /* of a COPY */
+	bool awaits_first_row;
 	bool skip_duplicates;
 	bool refuse_duplicates;
 	struct PutChecks *put_checks; /* NULL if no check depends on the row that is there */

@@ -58,7 +58,7 @@ state_for_row(ModifyTableState *modify, TupleTableSlot *plan_row)
 		if (isnull)
 			return NULL;
 		target = relid == modify->mt_lastResultOid ? &modify->resultRelInfo[modify->mt_lastResultIndex]
-												   : ExecLookupResultRelByOid(modify, relid, false, true);
+												   : ExecLookupResultRelByOid(modify, relid, false, false);
 	}
 	return modify_state_of(target);
 }

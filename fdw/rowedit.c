@@ -144,7 +144,10 @@ put_marker(const Draft *draft)
 	record_put(draft->record, MARKER_COLUMN_ID, value_of_int(0));
 }
 
-/* Keys that are equal can print differently, such as 1.0 and 1.00; a passive cell keeps the last form. */
+/*
+ * Keys that are equal can print differently, such as 1.0 and 1.00; a passive cell
+ * keeps the last form.  It goes with each write, since older ones may expire.
+ */
 static void
 put_key_form(Draft *draft, AttrNumber attnum, Datum datum)
 {
@@ -154,6 +157,13 @@ put_key_form(Draft *draft, AttrNumber attnum, Datum datum)
 		return;
 	draft_select(draft, attnum);
 	record_put(draft->record, draft->id, codec_encode(&attr->codec, datum));
+}
+
+static void
+put_key_forms(Draft *draft, const TupleTableSlot *row)
+{
+	for (int i = 0; i < draft->table->schema->nkeys; i++)
+		put_key_form(draft, draft->table->keys[i].attnum, row->tts_values[draft->table->keys[i].attnum - 1]);
 }
 
 static void
@@ -250,8 +260,6 @@ replace_column(Draft *draft, AttrNumber attnum, Datum datum, bool isnull)
 	const WideAttr *attr = &draft->table->attrs[attnum - 1];
 	const VersionList *versions;
 
-	if (attr->role == ATTR_KEY)
-		put_key_form(draft, attnum, datum);
 	if (attr->role != ATTR_CELL && attr->role != ATTR_COUNTER && attr->role != ATTR_MAP)
 		return;
 	draft_select(draft, attnum);
@@ -260,7 +268,7 @@ replace_column(Draft *draft, AttrNumber attnum, Datum datum, bool isnull)
 		replace_map(draft, datum, isnull);
 		return;
 	}
-	versions = scanner_versions(draft->old.scanner, draft->slot, draft->old.row);
+	versions = scanner_newest_version(draft->old.scanner, draft->slot, draft->old.row);
 	if (!isnull && attr->role == ATTR_COUNTER)
 		hlog_note_counter(draft->table->store, DatumGetInt64(datum));
 	if (!isnull)
@@ -379,7 +387,7 @@ preview_column(const WideTable *table, StoredRow old, AttrNumber attnum, Datum b
 	switch (attr->role)
 	{
 		case ATTR_CELL:
-			return loses_to(scanner_versions(old.scanner, attr->slot, old.row), ts) ? before : put;
+			return loses_to(scanner_newest_version(old.scanner, attr->slot, old.row), ts) ? before : put;
 		case ATTR_COUNTER:
 			return Int64GetDatum(counter_sum(table, old, attnum, DatumGetInt64(put)));
 		case ATTR_TIMESTAMP:
@@ -445,21 +453,33 @@ begin_update(Draft *draft, RowEditor *editor, Bytes key, StoredRow old, TupleTab
 	draft->old = old;
 }
 
-/* The row outlives the last of its cells, and takes a timestamp that no cell has taken. */
+static bool
+changes_key_form(const WideTable *table, const bool *changed)
+{
+	for (int i = 0; i < table->schema->nkeys; i++)
+	{
+		if (table->keys[i].codec.lossy && changed[table->keys[i].attnum - 1])
+			return true;
+	}
+	return false;
+}
+
+/* The marker keeps a row that has lost its last cell, and carries a timestamp or key form that no cell does. */
 static void
 replace_columns(Draft *draft, TupleTableSlot *row, const bool *changed)
 {
 	int length = draft->record->len;
+	bool carries;
 
 	for (int i = 0; i < draft->table->natts; i++)
 	{
 		if (changed[i])
 			replace_column(draft, (AttrNumber) (i + 1), row->tts_values[i], row->tts_isnull[i]);
 	}
-	if (draft->ts != DEFAULT_TS && (!draft->has_cell || draft->record->len == length))
+	carries = draft->ts != DEFAULT_TS || changes_key_form(draft->table, changed);
+	if (carries ? !draft->has_cell || draft->record->len == length : !draft->has_cell && !keeps_a_cell(draft, changed))
 		put_marker(draft);
-	else if (!draft->has_cell && !keeps_a_cell(draft, changed))
-		put_marker(draft);
+	put_key_forms(draft, row);
 }
 
 void
@@ -513,11 +533,7 @@ rowedit_move(RowEditor *editor, Bytes from, Bytes to, StoredRow old, TupleTableS
 	draft.id = MARKER_COLUMN_ID;
 	put_versions(&draft, NULL, scanner_versions(old.scanner, schema_marker_slot(table->schema), old.row));
 	for (int i = 0; i < table->natts; i++)
-	{
 		copy_column(&draft, (AttrNumber) (i + 1));
-		if (table->attrs[i].role == ATTR_KEY && !changed[i])
-			put_key_form(&draft, (AttrNumber) (i + 1), row->tts_values[i]);
-	}
 	draft.has_cell = false;
 	replace_columns(&draft, row, changed);
 
@@ -553,20 +569,20 @@ rowedit_put_cell(RowEditor *editor, Bytes key, TupleTableSlot *row, AttrNumber a
 	if (counter)
 		hlog_note_counter(table->store, value.n);
 	draft_begin(&draft, editor, key, ts);
-	for (int i = 0; i < table->schema->nkeys; i++)
-		put_key_form(&draft, table->keys[i].attnum, row->tts_values[table->keys[i].attnum - 1]);
+	put_key_forms(&draft, row);
 	draft_select(&draft, attnum);
 	draft_add(&draft, qualifier, EDIT_PUT, value, DEFAULT_TS);
 	draft_finish(&draft);
 }
 
 void
-rowedit_delete_versions(RowEditor *editor, Bytes key, AttrNumber attnum, const Bytes *qualifier,
+rowedit_delete_versions(RowEditor *editor, Bytes key, TupleTableSlot *row, AttrNumber attnum, const Bytes *qualifier,
 						const VersionList *versions)
 {
 	Draft draft;
 
 	draft_begin(&draft, editor, key, DEFAULT_TS);
+	put_key_forms(&draft, row);
 	draft_select(&draft, attnum);
 	draft_add(&draft, qualifier, EDIT_DELETE, value_of_int(0), DEFAULT_TS);
 	put_versions(&draft, qualifier, versions);

@@ -47,8 +47,8 @@ extern void rowedit_put_cell(RowEditor *editor, Bytes key, TupleTableSlot *row, 
 							 const Bytes *qualifier, Value value, int64 ts);
 
 /* Of all the live versions of a cell, deletes those with a deleted_at.  The row is locked exclusively. */
-extern void rowedit_delete_versions(RowEditor *editor, Bytes key, AttrNumber attnum, const Bytes *qualifier,
-									const VersionList *versions);
+extern void rowedit_delete_versions(RowEditor *editor, Bytes key, TupleTableSlot *row, AttrNumber attnum,
+									const Bytes *qualifier, const VersionList *versions);
 
 /* A timestamptz as a cell timestamp: DEFAULT_TS for NULL, and an error for an infinite one. */
 extern int64 rowedit_timestamp(Datum datum, bool isnull);

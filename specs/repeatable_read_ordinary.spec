@@ -1,0 +1,1 @@
+repeatable_read.spec

@@ -1,0 +1,1 @@
+serializable.spec
