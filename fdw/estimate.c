@@ -141,12 +141,13 @@ set_costs(KeyEstimate *estimate, const Subject *subject, const KeyQuals *keys, d
 {
 	double buckets = keyquals_buckets(keys, subject->table->schema);
 	double seeks = Max(estimate->seeks, 1) * buckets;
-	double per_row = BLOCK_COST / BLOCK_ROWS + subject->size.merged_share * MERGE_COST;
 
 	estimate->rows = clamp_row_est(estimate->rows);
+	estimate->block_cost = estimate->rows / BLOCK_ROWS * BLOCK_COST * cpu_tuple_cost;
 	estimate->startup_cost = estimate_seek_cost(subject->table, buckets, rows_spanned);
 	estimate->run_cost = estimate_seek_cost(subject->table, seeks, rows_spanned) - estimate->startup_cost +
-						 estimate->rows * per_row * cpu_tuple_cost;
+						 estimate->block_cost +
+						 estimate->rows * subject->size.merged_share * MERGE_COST * cpu_tuple_cost;
 	if (keys->program == NIL && estimate->rows < SMALL_TABLE_ROWS)
 		estimate->run_cost += (SMALL_TABLE_ROWS - estimate->rows) * cpu_tuple_cost;
 }

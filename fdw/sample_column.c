@@ -14,7 +14,7 @@
 
 #define SAMPLED_FILES 8
 #define PLACES 24
-#define PLACE_ROWS 512	/* that are looked at for changes of value ... */
+#define PLACE_ROWS 512	/* that are looked at for new values ... */
 #define PLACE_VALUES 24 /* ... and taken */
 #define MAX_VALUE_BYTES 1024
 
@@ -32,8 +32,8 @@ typedef struct Sampler
 	ColumnSample *sample;
 	Sighting sightings[PLACES * PLACE_VALUES];
 	int nsightings;
-	double rows; /* looked at, and of those ... */
-	double runs; /* ... the ones that bring another value than the row before */
+	double rows;  /* looked at, and of those ... */
+	double novel; /* ... the ones that bring a value which none of the last few hundred had */
 	bool too_wide;
 } Sampler;
 
@@ -77,7 +77,7 @@ visit(Sampler *sampler, Bytes start, int rows, int stride)
 	KeyRange range = {start};
 	int first = sampler->sample->count;
 	const Batch *batch;
-	uint32 last = 0;
+	uint32 recent[PLACE_ROWS] = {0};
 	int seen = 0;
 
 	scanner_seek(sampler->scanner, &range);
@@ -88,8 +88,8 @@ visit(Sampler *sampler, Bytes start, int rows, int stride)
 			bool isnull;
 			uint32 hash = hash_row(sampler, row, &isnull);
 
-			sampler->runs += !isnull && hash != last;
-			last = isnull ? last : hash;
+			sampler->novel += !isnull && recent[hash % PLACE_ROWS] != hash;
+			recent[hash % PLACE_ROWS] = hash;
 			if (!is_taken(seen++, stride))
 				continue;
 			if (!isnull)
@@ -138,7 +138,7 @@ compare_sightings(const void *a, const void *b)
 
 /* The estimator of Haas and Stokes, which ANALYZE uses too. */
 static double
-count_distinct(Sampler *sampler, double total_runs)
+count_distinct(Sampler *sampler, double total_novel)
 {
 	const Sighting *sightings = sampler->sightings;
 	double seen = 0;
@@ -156,7 +156,7 @@ count_distinct(Sampler *sampler, double total_runs)
 		distinct++;
 		once += places == 1;
 	}
-	return seen > 0 ? seen * distinct / (seen - once + once * seen / Max(total_runs, seen)) : 0;
+	return seen > 0 ? seen * distinct / (seen - once + once * seen / Max(total_novel, seen)) : 0;
 }
 
 bool
@@ -181,6 +181,6 @@ probe_column(Probe *probe, Relation relation, AttrNumber attnum, ColumnSample *s
 		visit(sampler, bytes_of("", 0), rows, Max((rows + room - 1) / room, 1));
 	}
 	sample->rows = Max(sample->rows, sample->count);
-	sample->distinct = count_distinct(sampler, sample->rows * sampler->runs / Max(sampler->rows, 1));
+	sample->distinct = count_distinct(sampler, sample->rows * sampler->novel / Max(sampler->rows, 1));
 	return sample->count > 0 && !sampler->too_wide;
 }

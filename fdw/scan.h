@@ -39,7 +39,8 @@ typedef struct KeyEstimate
 	double rows; /* inside the ranges */
 	double seeks;
 	Cost startup_cost;
-	Cost run_cost; /* of finding the batches; nothing for their rows */
+	Cost run_cost;	 /* of finding the batches; nothing for their rows */
+	Cost block_cost; /* the part of that which opens the blocks that the ranges cover */
 } KeyEstimate;
 
 /* One way to read a relation: who checks which of its quals. */
