@@ -530,6 +530,7 @@ rowedit_move(RowEditor *editor, Bytes from, Bytes to, StoredRow old, TupleTableS
 	Draft draft;
 
 	begin_update(&draft, editor, to, old, row, changed);
+	draft.attnum = table->keys[0].attnum;
 	draft.id = MARKER_COLUMN_ID;
 	put_versions(&draft, NULL, scanner_versions(old.scanner, schema_marker_slot(table->schema), old.row));
 	for (int i = 0; i < table->natts; i++)
