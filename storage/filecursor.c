@@ -341,7 +341,7 @@ filecursor_may_hold(FileCursor *cursor, Bytes key)
 	if (table == 0)
 		return true;
 	filter = cachedblock_section(cursor_load(cursor, table, cursor->block, &cursor->schema->families[0]), 0);
-	if (ldb_bloom_may_hold((LdbSlice){filter.data, filter.len}, (LdbSlice){key.data, key.len}))
+	if (ldb_bloom_may_hold((LdbSlice){filter.data, filter.len}, filter_hash(key)))
 		return true;
 	cursor->counters->bloom_skips++;
 	return false;

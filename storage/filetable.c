@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "port/pg_bswap.h"
-#include "port/pg_crc32c.h"
 #include "storage/filetable.h"
 #include "storage/leveldb_check.h"
 

@@ -8,6 +8,8 @@
 #ifndef WIDECOL_FILETABLE_H
 #define WIDECOL_FILETABLE_H
 
+#include "port/pg_bswap.h"
+#include "port/pg_crc32c.h"
 #include "storage/chunks.h"
 #include "storage/leveldb_table.h"
 
@@ -77,6 +79,21 @@ extern Bytes filetable_read(FileTable *table, TableReader *reader, const FileAcc
 /* A reader is released before its table is, and before it reads another.  These cannot fail. */
 extern void tablereader_release(TableReader *reader);
 extern void filetable_release(FileTable *table);
+
+/*
+ * What a Bloom filter holds of a key, highest byte first.  LevelDB's own hash
+ * lets half of all absent integer keys through, as they differ only in their end.
+ */
+static inline uint32
+filter_hash(Bytes key)
+{
+	pg_crc32c crc;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, key.data, key.len);
+	FIN_CRC32C(crc);
+	return pg_hton32(crc);
+}
 
 /* Raises data_corrupted. */
 extern void filetable_corrupt(const FileTable *table, const Store *store, const char *fault) __attribute__((noreturn));

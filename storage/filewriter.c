@@ -220,7 +220,7 @@ filewriter_begin(Store *store, const Bytes *splits, int nsplits, CommandId cid)
 	lay_out_columns(writer);
 	choose_limits(writer);
 
-	writer->keys = palloc(sizeof(LdbSlice) * writer->max_rows);
+	writer->key_hashes = palloc(sizeof(uint32) * writer->max_rows);
 	writer->ages = palloc(sizeof(int64) * writer->max_rows);
 	writer->block_edits = NO_EDITS;
 	writer->clock = (CellClock){BEFORE_ALL_EXPIRY, AS_OF_NEWEST, NO_EVENT_TIME};
@@ -322,7 +322,7 @@ static void
 write_filter(FileWriter *writer)
 {
 	StringInfo out = &writer->sections.bytes;
-	size_t len = ldb_bloom_create(writer->keys, writer->rows, buffer_reserve(out, ldb_bloom_room(writer->rows)));
+	size_t len = ldb_bloom_create(writer->key_hashes, writer->rows, buffer_reserve(out, ldb_bloom_room(writer->rows)));
 
 	if (len == 0)
 		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory")));
@@ -332,10 +332,10 @@ write_filter(FileWriter *writer)
 }
 
 static void
-remember_key(StringInfo kept, LdbSlice key)
+remember_key(StringInfo kept, Bytes key)
 {
 	kept->len = 0;
-	put_raw(kept, bytes_of(key.data, key.len));
+	put_raw(kept, key);
 }
 
 /* Adds the block to the directory, and each column's bounds to that column's. */
@@ -343,8 +343,7 @@ static void
 describe_block(FileWriter *writer)
 {
 	int before = writer->directory.len;
-	LdbSlice last_key = writer->keys[writer->rows - 1];
-	BlockInfo block = {.last_key = bytes_of(last_key.data, last_key.len),
+	BlockInfo block = {.last_key = writer->block_last_key,
 					   .rows = writer->rows,
 					   .dead_rows = writer->dead_rows,
 					   .min_age = PG_INT64_MAX,
@@ -389,8 +388,8 @@ writer_end_block(FileWriter *writer)
 	describe_block(writer);
 
 	if (writer->nblocks++ == 0)
-		remember_key(&writer->first_key, writer->keys[0]);
-	remember_key(&writer->last_key, writer->keys[writer->rows - 1]);
+		remember_key(&writer->first_key, writer->block_first_key);
+	remember_key(&writer->last_key, writer->block_last_key);
 	writer->file.rows += writer->rows;
 	writer->file.dead_rows += writer->dead_rows;
 	stats_merge(&writer->file_edits, &writer->block_edits);

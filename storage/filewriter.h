@@ -119,7 +119,9 @@ struct FileWriter
 	int dead_rows;
 	EditStats block_edits;
 	Arena arena;
-	LdbSlice *keys;
+	Bytes block_first_key;
+	Bytes block_last_key;
+	uint32 *key_hashes;
 	int64 *ages; /* of each row's base timestamp */
 	SectionBuffer stamps[KEY_SECTIONS];
 

@@ -113,7 +113,10 @@ place_key(FileWriter *writer, int64 seq, int64 ts, int64 last_seq, const Column 
 	set_stamp(writer, &writer->stamps[KEY_TS], row, wrapping_sub(ts, seq));
 	set_stamp(writer, &writer->stamps[KEY_LAST_SEQ], row, wrapping_sub(last_seq, seq));
 	set_stamp(writer, &writer->stamps[KEY_WITNESS], row, witness != NULL ? (int64) witness->id + 1 : 0);
-	writer->keys[row] = (LdbSlice){writer->key.data, writer->key.len};
+	if (row == 0)
+		writer->block_first_key = writer->key;
+	writer->block_last_key = writer->key;
+	writer->key_hashes[row] = filter_hash(writer->key);
 	writer->ages[row] = age_of(writer, ts);
 	writer->tables[KEY_TABLE].bytes += (int64) writer->key.len;
 	writer->dead_rows += witness == NULL;

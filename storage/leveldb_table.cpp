@@ -30,6 +30,12 @@ slice_of(LdbSlice s)
 	return {s.data, s.len};
 }
 
+Slice
+slice_of(const uint32_t &hash)
+{
+	return {reinterpret_cast<const char *>(&hash), sizeof(hash)};
+}
+
 /* Holds the bytes until C takes them, so that writing needs no callback. */
 struct BufferFile final : leveldb::WritableFile
 {
@@ -233,14 +239,14 @@ ldb_iterator_free(LdbIterator *iterator)
 }
 
 size_t
-ldb_bloom_create(const LdbSlice *keys, int nkeys, char *filter)
+ldb_bloom_create(const uint32_t *hashes, int nkeys, char *filter)
 try
 {
 	std::vector<Slice> slices(nkeys);
 	std::string bits;
 
 	for (int i = 0; i < nkeys; i++)
-		slices[i] = slice_of(keys[i]);
+		slices[i] = slice_of(hashes[i]);
 	bloom_policy().CreateFilter(slices.data(), nkeys, &bits);
 	if (bits.size() > ldb_bloom_room(nkeys))
 		return 0;
@@ -252,10 +258,10 @@ catch (...)
 }
 
 bool
-ldb_bloom_may_hold(LdbSlice filter, LdbSlice key)
+ldb_bloom_may_hold(LdbSlice filter, uint32_t hash)
 try
 {
-	return bloom_policy().KeyMayMatch(slice_of(key), slice_of(filter));
+	return bloom_policy().KeyMayMatch(slice_of(hash), slice_of(filter));
 }
 catch (...)
 {

@@ -74,9 +74,9 @@ extern "C"
 		return (size_t) nkeys * LDB_BLOOM_BITS_PER_KEY / 8 + 16;
 	}
 
-	/* Writes a filter of at most ldb_bloom_room() bytes and returns its length, or 0. */
-	extern size_t ldb_bloom_create(const LdbSlice *keys, int nkeys, char *filter);
-	extern bool ldb_bloom_may_hold(LdbSlice filter, LdbSlice key);
+	/* Both take hashes of the keys.  Writes a filter of at most ldb_bloom_room() bytes and returns its length, or 0. */
+	extern size_t ldb_bloom_create(const uint32_t *hashes, int nkeys, char *filter);
+	extern bool ldb_bloom_may_hold(LdbSlice filter, uint32_t hash);
 
 #ifdef __cplusplus
 }
