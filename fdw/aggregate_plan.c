@@ -157,28 +157,36 @@ path_private(PlannerInfo *root, const Offer *offer, List *having)
 					  list_concat_copy(offer->columns, offer->calls), having);
 }
 
-static Cost
-cost_of_rows(const Offer *offer)
+static bool
+needs_only_bounds(const Offer *offer)
 {
-	const Access *access = &offer->scanrel->access;
-	bool whole_blocks = access->filtered == NIL && offer->columns == NIL;
-	double share = list_length(offer->columns) * COST_FROM_VECTOR;
 	ListCell *call;
 	ListCell *plan;
 
 	forboth(call, offer->calls, plan, offer->plans)
-	{
-		bool filtered = lfirst_node(Aggref, call)->aggfilter != NULL;
+		if (lfirst_node(Aggref, call)->aggfilter != NULL || !accumulator_uses_bounds(lfirst(plan)))
+			return false;
+	return offer->scanrel->access.filtered == NIL && offer->columns == NIL;
+}
 
-		if (whole_blocks && !filtered && accumulator_uses_bounds(lfirst(plan)))
-			share += COST_FROM_BOUNDS;
-		else
-			share += filtered * COST_FROM_VECTOR +
-					 (accumulator_uses_calls(lfirst(plan)) ? COST_FROM_DATUM : COST_FROM_VECTOR);
+static Cost
+cost_of_rows(const Offer *offer)
+{
+	const Access *access = &offer->scanrel->access;
+	const KeyEstimate *estimate = &access->estimate;
+	double share = list_length(offer->columns) * COST_FROM_VECTOR;
+	ListCell *call;
+	ListCell *plan;
+
+	if (needs_only_bounds(offer))
+		return estimate->run_cost - estimate->block_cost + cpu_operator_cost * estimate->rows * COST_FROM_BOUNDS;
+	forboth(call, offer->calls, plan, offer->plans)
+	{
+		share += lfirst_node(Aggref, call)->aggfilter != NULL ? FILTER_COST : 0;
+		share += accumulator_uses_calls(lfirst(plan)) ? COST_FROM_DATUM : COST_FROM_VECTOR;
 	}
-	return access->estimate.run_cost +
-		   cpu_operator_cost *
-			   (offer->input->rows * share + access->estimate.rows * list_length(access->filtered) * FILTER_COST);
+	return estimate->run_cost + cpu_operator_cost * (offer->input->rows * share +
+													 estimate->rows * list_length(access->filtered) * FILTER_COST);
 }
 
 /*

@@ -76,12 +76,15 @@ SELECT * FROM compare('SELECT count(*), sum(n), min(n), avg(price), max(f) FROM 
 -- Groups that outgrow work_mem are handed over in parts.
 SET work_mem = '64kB';
 SELECT * FROM compare('SELECT n, count(*), sum(price), avg(big), min(g) FROM %s GROUP BY n');
+SELECT jsonb_path_exists(counter('Plan', 'SELECT n, count(*) FROM t GROUP BY n'),
+    '$.** ? (@.Relation == "t" && @."Actual Rows" > 5000)') AS in_parts;
 RESET work_mem;
 
 -- In parallel, and partition by partition.
-SET parallel_setup_cost = 0;
+SET parallel_setup_cost = 5;
 SET parallel_tuple_cost = 0;
 SET min_parallel_table_scan_size = 0;
+SELECT counter('Workers Planned', 'SELECT count(*), sum(n) FROM t') AS workers_for_bounds;
 SELECT counter('Workers Planned', query) IS NOT NULL AS parallel, compare.*
 FROM (VALUES ('SELECT g, count(*), sum(big), avg(price), avg(n), avg(f) FROM %s GROUP BY g')) v (template),
     format(template, 't') query, compare(template);
