@@ -26,6 +26,17 @@
 /* This many nodes of a level are enough to estimate from. */
 #define ESTIMATE_NODES 16
 
+/* A Bloom filter spares most gets the search, which misses the processor's cache at every other node. */
+#define FILTERED_KEYS 256
+#define KEYS_PER_WORD 8
+#define FILTER_GROWTH 4
+
+typedef struct KeyFilter
+{
+	uint64 nwords; /* a power of two */
+	uint64 words[FLEXIBLE_ARRAY_MEMBER];
+} KeyFilter;
+
 static MemRef
 allocate(dsa_area *area, size_t size)
 {
@@ -179,10 +190,64 @@ memstore_below(const MemStore *memstore, Bytes key)
 	return place.below;
 }
 
+/* Returns the key's word, and sets its three bits in that. */
+static inline uint64 *
+filter_word(KeyFilter *filter, Bytes key, uint64 *bits)
+{
+	uint64 hash = hash_bytes_extended((const unsigned char *) key.data, (int) key.len, 0);
+
+	*bits = UINT64CONST(1) << (hash >> 58) | UINT64CONST(1) << (hash >> 52 & 63) | UINT64CONST(1) << (hash >> 46 & 63);
+	return &filter->words[hash & (filter->nwords - 1)];
+}
+
+static inline void
+filter_add(KeyFilter *filter, Bytes key)
+{
+	uint64 bits;
+	uint64 *word = filter_word(filter, key, &bits);
+
+	*word |= bits;
+}
+
+static bool
+may_hold(const MemStore *memstore, Bytes key)
+{
+	KeyFilter *filter = memstore_follow(memstore, &memstore->header->filter);
+	const uint64 *word;
+	uint64 bits;
+
+	if (filter == NULL)
+		return true;
+	word = filter_word(filter, key, &bits);
+	return (*word & bits) == bits;
+}
+
+/* Adds a key that is in the list, or replaces a crowded filter.  Readers may go on using the old one. */
+static void
+note_new_key(MemStore *memstore, Bytes key)
+{
+	MemHeader *header = memstore->header;
+	KeyFilter *filter = memstore_follow(memstore, &header->filter);
+	uint64 nwords = FILTER_GROWTH * (filter != NULL ? filter->nwords : FILTERED_KEYS / KEYS_PER_WORD);
+	size_t size = offsetof(KeyFilter, words) + nwords * sizeof(uint64);
+	MemRef ref;
+
+	if (filter != NULL)
+		filter_add(filter, key);
+	if (++header->keys != (int64) nwords / FILTER_GROWTH * KEYS_PER_WORD || (ref = take_room(memstore, size)) == 0)
+		return;
+	filter = memset(memstore_at(memstore, ref), 0, size);
+	filter->nwords = nwords;
+	for (const MemNode *node = memstore_follow(memstore, &header->heads[0]); node != NULL;
+		 node = memstore_step(memstore, node, false))
+		filter_add(filter, memnode_key(node));
+	publish(&header->filter, ref);
+}
+
 const MemNode *
 memstore_find(const MemStore *memstore, Bytes key)
 {
-	const MemNode *node = memstore_at_or_above(memstore, key);
+	const MemNode *node = may_hold(memstore, key) ? memstore_at_or_above(memstore, key) : NULL;
 
 	return node != NULL && bytes_equal(memnode_key(node), key) ? node : NULL;
 }
@@ -323,7 +388,7 @@ add_record(MemStore *memstore, MemRef batch, int64 seq, Bytes key, Bytes record)
 		publish(place.links[level], ref);
 	}
 	publish(place.above != NULL ? &place.above->previous : &header->last_node, ref);
-	header->keys++;
+	note_new_key(memstore, key);
 	return true;
 }
 

@@ -74,6 +74,7 @@ typedef struct MemHeader
 	int64 bytes;
 	MemRef heads[MEMSTORE_LEVELS];
 	MemRef last_node;
+	MemRef filter; /* of its keys, once it has many */
 
 	MemRef chunks;
 	MemRef free;
