@@ -11,6 +11,7 @@ use WidecolTest qw(start_node);
 my %layouts = (
     rising   => q{rowkey 'a, b', splits '3, 6'},
     falling  => q{rowkey 'a, b DESC'},
+    indexed  => q{rowkey 'a, b'},
     salted   => q{rowkey 'a DESC, b', salt_buckets '3'},
     bucketed => q{rowkey 'b, a', salt_buckets '4', salt_columns 'b'},
 );
@@ -158,6 +159,11 @@ $node->safe_psql( 'postgres', join q{}, <<~"SQL", map { <<~"EACH" } sort keys %l
     CREATE VIEW plain.$_ AS TABLE plain.calls;
     CREATE FOREIGN TABLE wide.$_ ($wide) SERVER widecol OPTIONS ($layouts{$_}, blocksize '2048');
     EACH
+
+$node->safe_psql( 'postgres', <<~'SQL' );
+    SELECT widecol.create_index('wide.indexed', 'by_n', '{n}');
+    SELECT widecol.create_index('wide.indexed', 'by_s', '{s, b}', '{n, x}');
+    SQL
 
 # Runs statements on every table, named "@" in them, and then asks new queries.
 sub change_and_ask {
