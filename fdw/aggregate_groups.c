@@ -37,13 +37,18 @@ hash_group(const Group *group)
 	return murmurhash32(hash_combine((uint32) (uintptr_t) group->parent, hash));
 }
 
+static inline bool
+same_group(const Group *a, const Group *b)
+{
+	return a->parent == b->parent && a->isnull == b->isnull && value_equal(a->value, b->value);
+}
+
 #define SH_PREFIX grouptable
 #define SH_ELEMENT_TYPE GroupEntry
 #define SH_KEY_TYPE Group *
 #define SH_KEY group
 #define SH_HASH_KEY(table, key) hash_group(key)
-#define SH_EQUAL(table, a, b)                                                                                          \
-	((a)->parent == (b)->parent && (a)->isnull == (b)->isnull && value_equal((a)->value, (b)->value))
+#define SH_EQUAL(table, a, b) same_group(a, b)
 #define SH_STORE_HASH
 #define SH_GET_HASH(table, entry) ((entry)->hash)
 #define SH_SCOPE static inline
@@ -73,6 +78,7 @@ struct Groups
 	Group *root; /* with no columns, the only leaf */
 	Group *first;
 	Group **last;
+	Group **recent; /* by column; a run of rows often goes on in the next batch */
 
 	uint64 pass;
 	CachedStep *cache;
@@ -88,6 +94,7 @@ groups_create(const WideTable *table, List *attnums, int nstates, MemoryContext 
 	groups->columns = palloc(groups->ncolumns * sizeof(Operand));
 	for (int i = 0; i < groups->ncolumns; i++)
 		operand_init(&groups->columns[i], table, (AttrNumber) list_nth_int(attnums, i), NULL);
+	groups->recent = (Group **) palloc(groups->ncolumns * sizeof(Group *));
 	groups->nstates = nstates;
 	groups->context = context;
 	if (groups->ncolumns > 0)
@@ -106,6 +113,7 @@ groups_forget(Groups *groups)
 	groups->root = NULL;
 	groups->first = NULL;
 	groups->last = &groups->first;
+	memset((void *) groups->recent, 0, groups->ncolumns * sizeof(Group *));
 }
 
 /* "depth" is the number of columns that tell it from others. */
@@ -145,11 +153,15 @@ static Group *
 find_child(Groups *groups, Group *parent, int column, const Value *value)
 {
 	Group key = {.parent = parent, .value = value != NULL ? *value : value_of_int(0), .isnull = value == NULL};
+	GroupEntry *entry;
 	bool found;
-	GroupEntry *entry = grouptable_insert(groups->table, &key, &found);
 
+	if (groups->recent[column] != NULL && same_group(groups->recent[column], &key))
+		return groups->recent[column];
+	entry = grouptable_insert(groups->table, &key, &found);
 	if (!found)
 		entry->group = make_group(groups, &key, column + 1);
+	groups->recent[column] = entry->group;
 	return entry->group;
 }
 

@@ -422,6 +422,8 @@ value_passes(Matcher *matcher, Scanner *scanner, Value value)
 		if (value.data == NULL)
 			tuple_undecodable(matcher->operand.table, scanner, matcher->operand.attnum);
 		probe.bytes = bytes_of(value.data, value.n);
+		if (matcher->nitems == 1 && matcher->outcome == ORDER_EQUAL)
+			return bytes_equal(probe.bytes, matcher->items[0].bytes) != matcher->inverted;
 		return matches_item(matcher, &probe) != matcher->inverted;
 	}
 	caller = MemoryContextSwitchTo(matcher->scratch);

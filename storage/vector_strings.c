@@ -15,7 +15,6 @@
 #define FORM_TAILS 1
 #define FORM_NUMBERS 2
 
-#define MAX_SHORT_BYTES ((int64) sizeof(ValueScratch))
 #define MAX_DIGITS 18
 
 /* What makes it worth building the strings on each read. */
@@ -148,63 +147,82 @@ strings_open(Strings *strings, ByteReader *in, int count)
 	strings->tails = form == FORM_NUMBERS ? bytes_of("", 0) : get_bytes(in);
 }
 
-/* Eight digits of a number below 10^8, found side by side in one word. */
-static inline void
-print_eight_digits(char *to, uint32 number)
+#define ASCII_ZEROES UINT64CONST(0x3030303030303030)
+
+/* The digits of a number below 10^8, found side by side in one word; the first is the lowest byte. */
+static inline uint64
+eight_digits(uint32 number)
 {
 	uint64 fours = number / 10000 | (uint64) (number % 10000) << 32;
 	uint64 hundreds = (fours * 10486 >> 20) & UINT64CONST(0x0000007f0000007f);
 	uint64 twos = (fours - hundreds * 100) << 16 | hundreds;
 	uint64 tens = (twos * 103 >> 10) & UINT64CONST(0x000f000f000f000f);
 
-	store_word(to, ((twos - tens * 10) << 8 | tens) + UINT64CONST(0x3030303030303030));
+	return (twos - tens * 10) << 8 | tens;
 }
 
+/* A number is printed in up to three words, and a short prefix is copied as two. */
 #define PRINTED_DIGITS 24
+#define SHORT_PREFIX_BYTES 16
 
-/* The number, padded with zeroes to at least "digits"; it points into "printed". */
-static inline Bytes
-print_number(uint64 number, int digits, char *printed)
+/*
+ * Prints the number, padded with zeroes, and returns its length.  It may write
+ * up to seven bytes more.
+ */
+static inline int
+print_number(uint64 number, int digits, char *to)
 {
 	const uint32 eight = 100000000;
-	int first = PRINTED_DIGITS;
+	uint64 words[PRINTED_DIGITS / 8];
+	int nwords = 0;
+	int zeroes;
 
 	do
 	{
-		first -= 8;
-		print_eight_digits(printed + first, (uint32) (number % eight));
+		words[nwords++] = eight_digits((uint32) (number % eight));
 		number /= eight;
-	} while (number != 0 || PRINTED_DIGITS - first < digits);
-	while (first < PRINTED_DIGITS - digits && printed[first] == '0')
-		first++;
-	return bytes_of(printed + first, PRINTED_DIGITS - first);
+	} while (number != 0 || nwords * 8 < digits);
+
+	/* Only the first word has zeroes to drop, and its last digit stays. */
+	zeroes = pg_rightmost_one_pos64(words[nwords - 1] | UINT64CONST(1) << 56) / 8;
+	zeroes = Min(zeroes, nwords * 8 - digits);
+	store_word(to, (words[nwords - 1] + ASCII_ZEROES) >> zeroes * 8);
+	for (int i = 1; i < nwords; i++)
+		store_word(to + i * 8 - zeroes, words[nwords - 1 - i] + ASCII_ZEROES);
+	return nwords * 8 - zeroes;
 }
 
-/* The string of a number, or of the tail from "start" to "n".  It may be built in "room". */
-static inline bool
+/*
+ * The string of a number, or of the tail from "start" to "n".  It may be built
+ * in "room", which has STRING_SLACK bytes to spare.
+ */
+static pg_attribute_always_inline bool
 build_string(const Strings *strings, uint64 start, uint64 n, Value *value, char *room)
 {
-	char printed[PRINTED_DIGITS];
-	Bytes tail;
+	size_t len = strings->prefix.len;
 
-	if (strings->form == FORM_NUMBERS)
-		tail = print_number(n, strings->digits, printed);
-	else if (start <= n && n <= strings->tails.len)
-		tail = bytes_of(strings->tails.data + start, n - start);
-	else
+	if (strings->form != FORM_NUMBERS && (start > n || n > strings->tails.len))
 		return false;
-
 	if (strings->form == FORM_WHOLE)
 	{
-		*value = (Value){tail.data, (int64) tail.len};
+		*value = (Value){strings->tails.data + start, (int64) (n - start)};
 		return true;
 	}
-	if (strings->prefix.len + tail.len > MAX_SHORT_BYTES)
-		return false;
-	memcpy(room, strings->prefix.data, strings->prefix.len);
-	memcpy(room + strings->prefix.len, tail.data, tail.len);
-	*value = (Value){room, (int64) (strings->prefix.len + tail.len)};
-	return true;
+	if (len <= SHORT_PREFIX_BYTES)
+		memcpy(room, strings->prefix.data, SHORT_PREFIX_BYTES);
+	else
+		memcpy(room, strings->prefix.data, len);
+	if (strings->form == FORM_NUMBERS)
+		len += print_number(n, strings->digits, room + len);
+	else
+	{
+		if (len + (n - start) > MAX_SHORT_BYTES)
+			return false;
+		memcpy(room + len, strings->tails.data + start, n - start);
+		len += n - start;
+	}
+	*value = (Value){room, (int64) len};
+	return len <= MAX_SHORT_BYTES;
 }
 
 bool
@@ -222,7 +240,8 @@ strings_room(const Strings *strings)
 
 	if (strings->form == FORM_WHOLE)
 		return 0;
-	return count * strings->prefix.len + (strings->form == FORM_NUMBERS ? count * PRINTED_DIGITS : strings->tails.len);
+	return STRING_SLACK + count * strings->prefix.len +
+		   (strings->form == FORM_NUMBERS ? count * PRINTED_DIGITS : strings->tails.len);
 }
 
 bool

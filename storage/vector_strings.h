@@ -7,10 +7,14 @@
 
 #include "storage/vector_ints.h"
 
+/* Longer strings are stored as their own bytes.  Building a shorter one may write past its end. */
+#define MAX_SHORT_BYTES 64
+#define STRING_SLACK 24
+
 /* Room for a value that is not stored as its own bytes. */
 typedef struct ValueScratch
 {
-	char bytes[64];
+	char bytes[MAX_SHORT_BYTES + STRING_SLACK];
 } ValueScratch;
 
 typedef struct Strings
