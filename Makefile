@@ -60,7 +60,8 @@ bench:
 	scripts/bench $(BENCH)
 
 test-all-versions:
-	scripts/test-versions 15 16 17 18
+	scripts/test
+	scripts/test-versions 16,17,18
 
 print-%:
 	@echo '$($*)'

@@ -11,12 +11,12 @@ pg_config=$(command -v "${PG_CONFIG:-pg_config}") || {
 	exit 1
 }
 pg_major=$("$pg_config" --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
-pgxs_src=$(dirname "$(dirname "$("$pg_config" --pgxs)")")
 
 sandbox=${WIDECOL_BUILD:-$checkout/build}/pg$pg_major
 src=$sandbox/src
 stage=$sandbox/install
 run=$sandbox/run
+pgxs_src=$stage$(dirname "$(dirname "$("$pg_config" --pgxs)")")
 
 PATH=$stage$("$pg_config" --bindir):$PATH
 unset "${!PG@}"
