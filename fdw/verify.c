@@ -187,7 +187,8 @@ widecol_salvage(PG_FUNCTION_ARGS)
 	CheckTableNotInUse(rel, "widecol.salvage()");
 	table = widetable_get(rel);
 	if (OidIsValid(table->index_of))
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is an index table", get_rel_name(table->relid)),
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is an index table", get_rel_name(table->relid)),
 				errhint("Salvage table \"%s\", which builds its indexes again.", get_rel_name(table->index_of)));
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	survey = survey_table(table, snapshot);

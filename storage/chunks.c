@@ -15,6 +15,7 @@ StaticAssertDecl(MAX_TABLE_BYTES / SHADOW_PART_BYTES < (1 << TABLE_PART_BITS), "
 typedef struct ChunkRead
 {
 	Shadow shadow;
+	BlockNumber pages; /* of the heap; 0 until a remembered place needs it */
 	ChunkMap *map;
 	uint64 offset;
 	size_t len;
@@ -60,8 +61,9 @@ take_from_chunk(ChunkRead *read, Bytes chunk)
 }
 
 /*
- * Reads the next chunk from where it was last seen.  Chunks never change, and a
- * snapshot that sees the file keeps them, so visibility needs no second look.
+ * Reads the next chunk from where it was last seen.  Its bytes never change, so
+ * visibility needs no second look.  But it may have been moved to a lower page,
+ * and the heap cut short.
  */
 static bool
 read_remembered(ChunkRead *read)
@@ -74,6 +76,10 @@ read_remembered(ChunkRead *read)
 	bool found;
 
 	if (!ItemPointerIsValid(tid))
+		return false;
+	if (read->pages == 0)
+		read->pages = RelationGetNumberOfBlocks(read->shadow.heap);
+	if (ItemPointerGetBlockNumber(tid) >= read->pages)
 		return false;
 	buffer = shadow_pin(&read->shadow, tid, map->file, chunk_part(map->table, next_chunk(read)), &tuple, &chunk);
 	if (!BufferIsValid(buffer))

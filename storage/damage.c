@@ -178,7 +178,8 @@ holding_of(const Pass *pass, int64 id)
 static bool
 payload_is_sound(Pass *pass, Bytes payload)
 {
-	MemoryContext caller = MemoryContextSwitchTo(pass->kind == SHADOW_HLOG ? pass->blob_context : pass->survey->context);
+	MemoryContext caller =
+		MemoryContextSwitchTo(pass->kind == SHADOW_HLOG ? pass->blob_context : pass->survey->context);
 	RegionMap regions;
 	bool sound = pass->kind == SHADOW_HLOG
 					 ? batch_is_sound(pass, payload)
@@ -317,7 +318,8 @@ chunks_match_entry(const Holding *holding)
 		pg_crc32c checksum = holding->tables[i].checksum;
 
 		FIN_CRC32C(checksum);
-		if (holding->tables[i].bytes != holding->entry->tables[i].bytes || checksum != holding->entry->tables[i].checksum)
+		if (holding->tables[i].bytes != holding->entry->tables[i].bytes ||
+			checksum != holding->entry->tables[i].checksum)
 			return false;
 	}
 	return true;

@@ -67,7 +67,8 @@ check_cell(FileWalk *walk, int slot, Bytes qualifier)
 		const Edit *edit = &walk->edits.items[i];
 
 		require(walk, i == 0 || edit[-1].seq <= edit->seq, "has edits out of order");
-		require(walk, survey_accepts_edit(walk->survey, slot, qualifier, edit), "has a value that its column cannot hold");
+		require(walk, survey_accepts_edit(walk->survey, slot, qualifier, edit),
+				"has a value that its column cannot hold");
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(walk->row_context);
@@ -156,7 +157,8 @@ check_key(FileWalk *walk, int row)
 	previous->len = 0;
 	put_raw(previous, current_key(walk));
 	filecursor_key(walk->cursor, row, &walk->key);
-	require(walk, bytes_compare(bytes_of(previous->data, previous->len), current_key(walk)) < 0, "has keys out of order");
+	require(walk, bytes_compare(bytes_of(previous->data, previous->len), current_key(walk)) < 0,
+			"has keys out of order");
 	caller = MemoryContextSwitchTo(walk->row_context);
 	require(walk, survey_accepts_key(walk->survey, current_key(walk)), "has a malformed key");
 	MemoryContextSwitchTo(caller);

@@ -179,8 +179,7 @@ filecursor_open(FileCursor *cursor, const FileInfo *file, int *nblocks)
 
 		close_file(cursor);
 		make_room_for_tables(cursor, file->ntables);
-		openfile_pin(file, &cursor->access, &cursor->file);
-		directory = &cursor->file->directory;
+		directory = openfile_pin(file, &cursor->access, &cursor->file);
 		if (directory->nkeys != cursor->schema->nkeys || directory->salted != (cursor->schema->salt_buckets > 0))
 			layout_corrupt(cursor);
 		cursor->file_serial = ++cursor->last_serial;

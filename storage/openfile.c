@@ -209,7 +209,7 @@ find_listed(FileKey key, const FileInfo *info)
 	return NULL;
 }
 
-void
+const Directory *
 openfile_pin(const FileInfo *info, const FileAccess *access, OpenFile **pinned)
 {
 	FileKey key = {info->id, access->store->relid};
@@ -221,7 +221,7 @@ openfile_pin(const FileInfo *info, const FileAccess *access, OpenFile **pinned)
 		file->pins++;
 		*pinned = file;
 		dlist_move_head(&by_last_use, &file->node);
-		return;
+		return &file->directory;
 	}
 	*pinned = file = create_file(info, key.relid);
 	file->pins = 1;
@@ -231,6 +231,7 @@ openfile_pin(const FileInfo *info, const FileAccess *access, OpenFile **pinned)
 	file->listed = true;
 	listed_bytes += file->size;
 	account(file);
+	return &file->directory;
 }
 
 void

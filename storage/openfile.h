@@ -44,7 +44,7 @@ typedef struct OpenFile
 } OpenFile;
 
 /* Sets *pinned as soon as there is something to unpin, before anything can fail. */
-extern void openfile_pin(const FileInfo *info, const FileAccess *access, OpenFile **pinned);
+extern const Directory *openfile_pin(const FileInfo *info, const FileAccess *access, OpenFile **pinned);
 extern void openfile_unpin(OpenFile *file);
 
 extern OpenTable *openfile_table(OpenFile *file, const FileAccess *access, int table);

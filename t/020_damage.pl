@@ -204,7 +204,10 @@ same_rows( $node, 'TABLE v',       'TABLE v_rows',   'and the rows that they mak
 sql(q{SELECT widecol.create_index('t', 't_by_a', '{a}'); SELECT widecol.flush('t_by_a')});
 is( sql(q{SELECT count(*) FROM widecol.verify('t')}), 0, 'a sound index has no faults' );
 for my $case (
-    [ 'damaged', 'UPDATE t_by_a_chunks SET data = set_byte(data, 9, get_byte(data, 9) # 1) WHERE part = 1 << 20', 't_by_a_chunks' ],
+    [
+        'damaged', 'UPDATE t_by_a_chunks SET data = set_byte(data, 9, get_byte(data, 9) # 1) WHERE part = 1 << 20',
+        't_by_a_chunks'
+    ],
     [ 'stale', 'DELETE FROM t_hlog WHERE id = (SELECT max(id) FROM t_hlog)', 't_by_a' ],
   )
 {

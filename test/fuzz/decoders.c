@@ -178,8 +178,10 @@ run_vector(Bytes input)
 	}
 }
 
-static const Edit seed_edits[] = {{10, 10, {NULL, 7}, EDIT_PUT},	{11, 5, {"shown", 5}, EDIT_PUT},
-								  {12, 12, {NULL, 0}, EDIT_DELETE}, {13, 99, {"other", 5}, EDIT_PUT},
+static const Edit seed_edits[] = {{10, 10, {NULL, 7}, EDIT_PUT},
+								  {11, 5, {"shown", 5}, EDIT_PUT},
+								  {12, 12, {NULL, 0}, EDIT_DELETE},
+								  {13, 99, {"other", 5}, EDIT_PUT},
 								  {14, 14, {NULL, -3}, EDIT_ADD}};
 
 static void
@@ -413,10 +415,9 @@ run_table(Bytes input)
 	ldb_table_free(table);
 }
 
-static const FuzzTarget targets[] = {
-	{"vector", seed_vectors, run_vector},		  {"history", seed_history, run_history},
-	{"record", seed_record, run_record},		  {"directory", seed_directory, run_directory},
-	{"leveldb", seed_table, run_table},			  {NULL}};
+static const FuzzTarget targets[] = {{"vector", seed_vectors, run_vector}, {"history", seed_history, run_history},
+									 {"record", seed_record, run_record},  {"directory", seed_directory, run_directory},
+									 {"leveldb", seed_table, run_table},   {NULL}};
 
 int
 LLVMFuzzerInitialize(int *argc, char ***argv)
@@ -428,8 +429,11 @@ LLVMFuzzerInitialize(int *argc, char ***argv)
 int
 LLVMFuzzerTestOneInput(const uint8 *data, size_t size)
 {
+	dlist_mutable_iter iter;
+
 	target->run(bytes_of((const char *) data, size));
-	while (!dlist_is_empty(&allocations))
-		pfree(dlist_head_element(Allocation, node, &allocations)->data);
+	dlist_foreach_modify(iter, &allocations)
+		free(dlist_container(Allocation, node, iter.cur));
+	dlist_init(&allocations);
 	return 0;
 }

@@ -69,7 +69,8 @@ attempt(void (*work)(Bytes), Bytes input, bool may_be_damaged)
 	ErrorData *error = try_in_subtransaction(start_trial, &trial, false);
 	int sqlstate = error != NULL ? error->sqlerrcode : 0;
 
-	if (error != NULL && (sqlstate == ERRCODE_INTERNAL_ERROR || (sqlstate == ERRCODE_DATA_CORRUPTED && !may_be_damaged)))
+	if (error != NULL &&
+		(sqlstate == ERRCODE_INTERNAL_ERROR || (sqlstate == ERRCODE_DATA_CORRUPTED && !may_be_damaged)))
 		fuzz_fail(psprintf("%s %s", error->message, error->detail != NULL ? error->detail : ""));
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(trial.context);
@@ -103,7 +104,8 @@ table_named(const char *name)
 static void
 seed_texts(void)
 {
-	List *texts = query(psprintf("SELECT seed FROM seeds WHERE target = %s", quote_literal_cstr(getenv("FUZZ_TARGET"))));
+	List *texts =
+		query(psprintf("SELECT seed FROM seeds WHERE target = %s", quote_literal_cstr(getenv("FUZZ_TARGET"))));
 	ListCell *cell;
 
 	foreach(cell, texts)
@@ -245,8 +247,9 @@ run_value(Bytes input)
 	}
 	column = TupleDescAttr(sample_columns, head / 4);
 	codec_init(&codec, column->atttypid, column->atttypmod);
-	if (head & 2 ? keycodec_init_index(&key, column->atttypid, column->atttypmod) && keycodec_decode(&key, value, &datum)
-				 : codec_decode(&codec, value, &datum))
+	if (head & 2
+			? keycodec_init_index(&key, column->atttypid, column->atttypmod) && keycodec_decode(&key, value, &datum)
+			: codec_decode(&codec, value, &datum))
 		print_datum(column->atttypid, datum);
 }
 
@@ -273,7 +276,8 @@ static void
 add_entries(int number)
 {
 	FileAccess access = {stored->store, GetActiveSnapshot(), CurrentMemoryContext};
-	FileTable table = {.chunks = {.file = stored_file->id, .table = number, .bytes = stored_file->tables[number].bytes}};
+	FileTable table = {
+		.chunks = {.file = stored_file->id, .table = number, .bytes = stored_file->tables[number].bytes}};
 	TableReader reader = {0};
 
 	table.chunks.tids = palloc(sizeof(ItemPointerData) * chunk_count(table.chunks.bytes));
