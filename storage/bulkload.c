@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "storage/bulkload.h"
+#include "storage/logwriter.h"
 #include "storage/rowoutput.h"
 #include "storage/upkeep.h"
 
@@ -116,6 +117,8 @@ bulkload_write(Store *store, RecordSort *sort, const SpillWatcher *watcher, Comm
 
 		upkeep_count_writes(store, file->first_key, file->rows);
 	}
+	if (change.added != NIL)
+		logwriter_note_run(store, ((const FileInfo *) linitial(change.added))->run);
 	view_close(view);
 	upkeep_note_write(store, true);
 	return load.stamp;

@@ -5,6 +5,7 @@
  * Nobody else can flush a batch before it commits.  So a transaction that has
  * logged much goes over to private batches, which stay out of the shared
  * MemStore, and which it flushes itself as they pile up and before it commits.
+ * Nor can anybody else compact its files, so it merges those too.
  */
 #include "postgres.h"
 
@@ -24,7 +25,27 @@
 /* What a batch costs in a MemStore beside its records. */
 #define BATCH_BYTES 64
 
+/* This many runs that have each been merged equally often are merged into one. */
+#define MERGED_RUNS 12
+
+typedef struct OwnRun
+{
+	int64 id;
+	int merges;
+} OwnRun;
+
 static List *written_stores; /* in TopTransactionContext */
+
+static void
+list_store(Store *store)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	if (!store->writes.listed)
+		written_stores = lappend(written_stores, store);
+	store->writes.listed = true;
+	MemoryContextSwitchTo(caller);
+}
 
 size_t
 logwriter_limit(const Store *store)
@@ -66,14 +87,8 @@ logwriter_append(Store *store, Bytes records, CommandId cid)
 	int64 cost = (int64) records.len + BATCH_BYTES;
 	int64 stamp;
 
-	if (writes->shared_bytes == 0)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-
-		written_stores = lappend(written_stores, store);
-		MemoryContextSwitchTo(caller);
-	}
-	else if (writes->shared_bytes + cost > (int64) logwriter_limit(store))
+	list_store(store);
+	if (writes->shared_bytes > 0 && writes->shared_bytes + cost > (int64) logwriter_limit(store))
 		writes->went_private = true;
 
 	*(writes->went_private ? &writes->private_bytes : &writes->shared_bytes) += cost;
@@ -85,29 +100,82 @@ logwriter_append(Store *store, Bytes records, CommandId cid)
 }
 
 static void
+add_run(StoreWrites *writes, OwnRun run)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	if (writes->nruns == writes->runs_room)
+		writes->runs = array_grow(writes->runs, &writes->runs_room, sizeof(OwnRun));
+	writes->runs[writes->nruns++] = run;
+	MemoryContextSwitchTo(caller);
+}
+
+void
+logwriter_note_run(Store *store, int64 run)
+{
+	list_store(store);
+	add_run(&store->writes, (OwnRun){run, 0});
+}
+
+static void
 flush_own(View *view)
 {
 	RewriteResult result;
 
-	if (rewrite_flush_own(view, &result))
-		upkeep_note_write(view->store, true);
+	view->store->writes.private_bytes = 0;
+	if (!rewrite_flush_own(view, &result))
+		return;
+	logwriter_note_run(view->store, result.run);
+	upkeep_note_write(view->store, true);
 }
 
-/* The flush is a command of its own, so that the snapshots of the running ones keep their batches. */
+/* Runs that do not overlap slow no read, and are left as they are. */
 static void
-flush_private_batches(Store *store)
+merge_own_runs(View *view)
+{
+	StoreWrites *writes = &view->store->writes;
+	const Manifest *manifest = view->manifest;
+	const OwnRun *runs = &writes->runs[writes->nruns -= MERGED_RUNS];
+	const FileInfo **own = palloc(sizeof(FileInfo *) * manifest->nfiles);
+	List *files = NIL;
+	RewriteResult result;
+	Layer *layers;
+
+	for (int i = 0; i < manifest->nfiles; i++)
+	{
+		for (int run = 0; run < MERGED_RUNS; run++)
+		{
+			if (manifest->files[i]->run != runs[run].id)
+				continue;
+			own[list_length(files)] = manifest->files[i];
+			files = lappend(files, unconstify(FileInfo *, manifest->files[i]));
+		}
+	}
+	if (files_to_layers(own, list_length(files), &layers) <= MERGED_RUNS / 4)
+		return;
+	rewrite_files(view, files, &manifest->regions, &result);
+	add_run(writes, (OwnRun){result.run, runs[0].merges + 1});
+}
+
+/* The work is a command of its own, so that the snapshots of the running ones keep what it replaces. */
+static void
+as_new_command(Store *store, void (*action)(View *))
 {
 	CommandCounterIncrement();
-	with_latest_view(store, flush_own);
+	with_latest_view(store, action);
 	CommandCounterIncrement();
-	store->writes.private_bytes = 0;
 }
 
 void
 logwriter_relieve(Store *store)
 {
-	if (unlikely(store->writes.private_bytes >= Min(store->schema->memstore_flushsize, MOST_PRIVATE_BYTES)))
-		flush_private_batches(store);
+	const StoreWrites *writes = &store->writes;
+
+	if (unlikely(writes->private_bytes >= Min(store->schema->memstore_flushsize, MOST_PRIVATE_BYTES)))
+		as_new_command(store, flush_own);
+	while (unlikely(writes->nruns >= MERGED_RUNS) &&
+		   writes->runs[writes->nruns - MERGED_RUNS].merges == writes->runs[writes->nruns - 1].merges)
+		as_new_command(store, merge_own_runs);
 }
 
 void
@@ -120,7 +188,7 @@ logwriter_before_commit(StoreRefresher refresh)
 		Store *store = lfirst(cell);
 
 		if (store->writes.went_private && refresh(store->relid))
-			flush_private_batches(store);
+			as_new_command(store, flush_own);
 	}
 }
 

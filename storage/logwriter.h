@@ -13,7 +13,10 @@ extern size_t logwriter_limit(const Store *store);
 /* Appends records, each after its length, and returns their stamp. */
 extern int64 logwriter_append(Store *store, Bytes records, CommandId cid);
 
-/* Flushes the transaction's private batches if there are many.  May start a new command. */
+/* The transaction has written a run of StoreFiles. */
+extern void logwriter_note_run(Store *store, int64 run);
+
+/* Flushes its private batches, and merges its runs, if there are many.  May start a new command. */
 extern void logwriter_relieve(Store *store);
 
 extern void logwriter_before_commit(StoreRefresher refresh);

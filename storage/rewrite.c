@@ -108,6 +108,8 @@ write_files(View *view, const Input *input, const RegionMap *regions, RewriteRes
 	foreach(cell, written)
 		result->bytes_out += ((const FileInfo *) lfirst(cell))->bytes;
 	result->files_out += list_length(written);
+	if (written != NIL)
+		result->run = ((const FileInfo *) llast(written))->run;
 	return written;
 }
 

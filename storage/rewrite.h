@@ -25,6 +25,7 @@ typedef struct RewriteResult
 	int64 bytes_in;
 	int64 bytes_out;
 	int files_out;
+	int64 run; /* of the last of them */
 } RewriteResult;
 
 /* Replaces the view's HLog batches.  Returns false, having done nothing, if that gains nothing. */

@@ -24,6 +24,12 @@ typedef struct StoreWrites
 	int64 private_bytes; /* since its last flush of them */
 	bool went_private;
 	bool announced; /* a note is known to tell its readers so */
+	bool listed;
+
+	/* The runs of StoreFiles that it has written, oldest first; in TopTransactionContext. */
+	struct OwnRun *runs;
+	int nruns;
+	int runs_room;
 } StoreWrites;
 
 /* What holds for some column of the schema. */

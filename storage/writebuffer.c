@@ -180,7 +180,7 @@ forget_spilled(WriteBuffer *buffer)
 static bool
 is_for_files(const WriteBuffer *buffer)
 {
-	return buffer->runs != NIL || (buffer->count > 1 && (size_t) buffer->records.len > logwriter_limit(buffer->store));
+	return buffer->runs != NIL || (size_t) buffer->records.len > logwriter_limit(buffer->store);
 }
 
 static int64
@@ -355,21 +355,28 @@ writebuffer_end(WriteBuffer *buffer)
 	logwriter_relieve(buffer->store);
 }
 
+static WriteBuffer *
+find_unspilled(const Store *store, const WriteBuffer *except, CommandId before)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &buffers)
+	{
+		WriteBuffer *buffer = dlist_container(WriteBuffer, node, iter.cur);
+
+		if ((store == NULL || buffer->store == store) && buffer != except && buffer->cid < before &&
+			has_unspilled(buffer))
+			return buffer;
+	}
+	return NULL;
+}
+
 /* A spill may begin and end other buffers, so the search starts again after each. */
 static void
 spill_matching(const Store *store, const WriteBuffer *except, CommandId before)
 {
-	for (dlist_node *node = buffers.head.next; node != &buffers.head; node = node->next)
-	{
-		WriteBuffer *buffer = dlist_container(WriteBuffer, node, node);
-
-		if ((store == NULL || buffer->store == store) && buffer != except && buffer->cid < before &&
-			has_unspilled(buffer))
-		{
-			writebuffer_spill(buffer);
-			node = &buffers.head;
-		}
-	}
+	for (WriteBuffer *buffer; (buffer = find_unspilled(store, except, before)) != NULL;)
+		writebuffer_spill(buffer);
 }
 
 void

@@ -106,6 +106,16 @@ is( answers( q{}, <<~'SQL' ), '1|5000|1', 'a key with a long chain of fresh writ
     TABLE t;
     SQL
 
+is( answers( q{, memstore_flushsize '16kB'}, <<~'SQL' ), 't 997|30000', 'a large transaction merges its own files' );
+    BEGIN;
+    DO 'BEGIN FOR i IN 0..299 LOOP
+        INSERT INTO t SELECT (i * 100 + j) * 31 % 997, repeat(''x'', 100), 1 FROM generate_series(1, 100) j;
+    END LOOP; END';
+    SELECT count(*) < 30 FROM widecol.store_files WHERE table_name = 't'::regclass;
+    COMMIT;
+    SELECT count(*), sum(n) FROM t;
+    SQL
+
 # Six tables of about 1 MB of MemStore each, and one that alone is over the limit.
 my @tables = map { "full_$_" } 1 .. 7;
 $node->safe_psql( 'postgres',
