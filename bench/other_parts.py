@@ -58,6 +58,10 @@ def ycsb(bench, _):
         times = [bench.pgbench(side, scripts, f"--transactions={count}", f"--define=last={last}") for side in SIDES]
         bench.report.ratio(work, *times, NO_CLIFF)
     same_contents("usertable")
+    # pgbench discards answers, so its reads are checked here.
+    keys = execute(PLAIN, "SELECT key FROM usertable TABLESAMPLE bernoulli (10) REPEATABLE (1) LIMIT 1000")
+    bench.measure("SELECT * FROM usertable WHERE key = $1", keys)
+    bench.measure("SELECT * FROM usertable WHERE key >= $1 ORDER BY key LIMIT 50", keys)
 
 
 def sensors(bench, _):

@@ -62,14 +62,11 @@ CREATE FOREIGN TABLE unihan (code text, properties jsonb OPTIONS (family 'p', qu
 CREATE FOREIGN TABLE unihan_cells (code text, family text, qualifier text, ts timestamptz, value text)
     SERVER widecol OPTIONS (cells_of 'unihan');
 SQL
-my @files =
-    glob '/usr/share/unicode/Unihan_'
-  . ( $ENV{WIDECOL_LONG_TESTS} ? '*' : '{Readings,Variants,NumericValues}' )
-  . '.txt.bz2';
-for my $file (@files) {
+my ( $names, $codes ) = $ENV{WIDECOL_LONG_TESTS} ? ( q{*}, 'U+' ) : ( '{Readings,Variants,NumericValues}', 'U+6' );
+for my $file ( glob "/usr/share/unicode/Unihan_$names.txt.bz2" ) {
     $node->safe_psql( 'postgres', <<~"SQL" );
         CREATE TEMPORARY TABLE file (LIKE cells);
-        \\copy file FROM PROGRAM 'bzcat $file | grep ^U+'
+        \\copy file FROM PROGRAM 'bzcat $file | grep ^$codes'
         INSERT INTO cells TABLE file;
         INSERT INTO unihan SELECT code, jsonb_object_agg(property, value) FROM file GROUP BY code;
         SQL

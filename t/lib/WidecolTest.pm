@@ -11,6 +11,11 @@ use Test::More;
 
 our @EXPORT_OK = qw(start_node create_extension same_rows sql_fails);
 
+# PostgreSQL 15's modules send the reason why a test died only to its log. $^S is zero outside of eval.
+$SIG{__DIE__} //= sub {    ## no critic (RequireLocalizedPunctuationVars)
+    diag( 'died: ' . substr $_[0], 0, 2000 ) if defined $^S && !$^S;
+};
+
 # Starts a cluster whose database "postgres" has the extension and the server "widecol". The option conf is text
 # for postgresql.conf; the others go to PostgreSQL::Test::Cluster's init.
 sub start_node {
