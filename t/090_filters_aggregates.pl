@@ -27,19 +27,21 @@ my %columns  = (
         qw(-Infinity -1e30 -288230376151711743 -1.5 0 0.000 1e-40 1e-20 0.3 1 1.0 1.00 7 288230376151711743 1e30),
         qw(Infinity NaN)
     ],
-    flag    => [ 'boolean',     qw(false true) ],
-    word    => [ 'text',        @words ],
-    label   => [ 'varchar(80)', @words ],
-    padded  => [ 'char(3)',     q{}, qw(A a ab abc b) ],
-    blob    => [ 'bytea',       qw(\\x \\x00 \\x07 \\x0700 \\x0701 \\xff) ],
-    day     => [ 'date',        @times ],
-    clock   => [ 'timestamp',   @times ],
-    instant => [ 'timestamptz', @times ],
-    span    => [ 'interval',    '-1 day', '0', '1 hour', '2 days', '1 year' ],
-    id      => [ 'uuid',        map { $_ x 32 } qw(0 7 8 f) ],
-    address => [ 'inet',        qw(10.0.0.0/8 10.0.0.1 10.1.0.1 192.168.0.1 ::1) ],
-    mood    => [ 'mood',        qw(sad fine happy) ],
-    amount  => [ 'amount',      @integers ],
+    flag     => [ 'boolean',     qw(false true) ],
+    word     => [ 'text',        @words ],
+    phrase   => [ 'phrase',      @words ],
+    caseless => [ 'caseless',    @words ],
+    label    => [ 'varchar(80)', @words ],
+    padded   => [ 'char(3)',     q{}, qw(A a ab abc b) ],
+    blob     => [ 'bytea',       qw(\\x \\x00 \\x07 \\x0700 \\x0701 \\xff) ],
+    day      => [ 'date',        @times ],
+    clock    => [ 'timestamp',   @times ],
+    instant  => [ 'timestamptz', @times ],
+    span     => [ 'interval',    '-1 day', '0', '1 hour', '2 days', '1 year' ],
+    id       => [ 'uuid',        map { $_ x 32 } qw(0 7 8 f) ],
+    address  => [ 'inet',        qw(10.0.0.0/8 10.0.0.1 10.1.0.1 192.168.0.1 ::1) ],
+    mood     => [ 'mood',        qw(sad fine happy) ],
+    amount   => [ 'amount',      @integers ],
 );
 my @stored = sort keys %columns;
 
@@ -103,16 +105,17 @@ sub condition {
     );
 }
 
-# Which of 1.0 and 1.00, or of 0 and -0, stands for both depends on the order of the rows.
+# Which of 1.0 and 1.00, 0 and -0, or A and a stands for both depends on the order of the rows.
 sub canonical {
     my ( $column, $expression ) = @_;
     return "trim_scale($expression)" if $column eq 'number';
+    return "lower($expression)"      if $column eq 'caseless';
     return $column =~ /^(?:single|double)$/ ? "$expression + 0" : $expression;
 }
 
 sub aggregate {
     my $filter = chance(0.2) ? ' FILTER (WHERE ' . condition(1) . ')' : q{};
-    my $sorted = pick( @numbers, qw(word label shop padded day clock instant span address mood) );
+    my $sorted = pick( @numbers, qw(word phrase caseless label shop padded day clock instant span address mood) );
     return pick(
         "count(*)$filter",
         'count(' . pick( @stored, 'shop' ) . ")$filter",
@@ -135,6 +138,17 @@ sub query {
       ( chance(0.1) ? 'HAVING count(small) > 20'          : () );
 }
 
+# Every comparison of a column with each of its values, which puts a constant on each edge of a block's bounds.
+sub sweep {
+    my ($column) = @_;
+    my ( $type, @values ) = @{ $columns{$column} };
+    my @counts;
+    for my $operator (qw(= <> < <= > >=)) {
+        push @counts, map { "count(*) FILTER (WHERE $column $operator '$_'::$type)" } @values;
+    }
+    return 'SELECT ' . join( ', ', @counts ) . ' FROM @table';
+}
+
 # Stretches of rows are constant, NULL, narrow or mixed, so that block bounds decide some blocks and not others.
 sub generator {
     my ($column) = @_;
@@ -146,10 +160,21 @@ sub generator {
 
 my $node = start_node( 'main', conf => "widecol.maintenance = off\ntimezone = 'America/New_York'\njit = off" );
 
+# Without ICU, these two sort as "C" does.
+my $has_icu = $node->safe_psql( 'postgres', q{SELECT count(*) FROM pg_collation WHERE collname = 'und-x-icu'} );
+my ( $phrase, $caseless ) =
+  $has_icu
+  ? ( 'FROM "und-x-icu"', q{(provider = icu, locale = 'und-u-ks-level2', deterministic = false)} )
+  : ('FROM "C"') x 2;
+
 my $definitions = join ', ', map { "$_ $columns{$_}[0]" } @stored;
 my $in_families = join ', ', map { "$_ $columns{$_}[0] OPTIONS (family '" . pick(qw(a b c)) . q{')} } @stored;
 $node->safe_psql( 'postgres', <<~"SQL" );
     CREATE TYPE mood AS ENUM ('sad', 'fine', 'happy');
+    CREATE COLLATION phrase $phrase;
+    CREATE COLLATION caseless $caseless;
+    CREATE DOMAIN phrase AS text COLLATE phrase;
+    CREATE DOMAIN caseless AS text COLLATE caseless;
     CREATE DOMAIN amount AS integer;
     CREATE TABLE plain (shop text, serial integer, $definitions, tags jsonb);
     CREATE FOREIGN TABLE wide (shop text, serial integer, $in_families, tags jsonb OPTIONS (family 't', qualifier '*'))
@@ -208,8 +233,8 @@ sub update_and_delete {
 sub flush { $node->safe_psql( 'postgres', q{SELECT widecol.flush('wide'), widecol.flush('salted')} ) }
 
 sub compare {
-    my ( $state, $settings ) = @_;
-    my $list = join ', ', map { '($q$' . query() . '$q$)' } 1 .. $queries;
+    my ( $state, $settings, @fixed ) = @_;
+    my $list = join ', ', map { "(\$q\$$_\$q\$)" } @fixed, map { query() } 1 .. $queries;
     my ( $pushed, @differences ) = split /\n/, $node->safe_psql( 'postgres', <<~"SQL" );
         CREATE TEMP TABLE queries (query) AS VALUES $list;
         CREATE TEMP TABLE answers AS SELECT query, answer(query, 'plain') AS expected FROM queries;
@@ -226,7 +251,7 @@ sub compare {
 insert('i % 7 <> 0');
 compare( 'fresh rows', q{} );
 flush();
-compare( 'one run of files', q{} );
+compare( 'one run of files', q{}, map { sweep($_) } @stored );
 insert('i % 49 = 0');
 update_and_delete(150);
 compare( 'fresh writes over files', q{SET work_mem = '64kB'} );
