@@ -59,16 +59,9 @@ extern View *keyreader_view(KeyReader *reader);
 
 /*
  * Fills in the parallel callbacks of a kind of scan whose fdw_state starts with
- * a pointer to its KeyReader.
+ * a pointer to its KeyReader.  The order must be KEY_ORDER_ANY.
  */
 extern void keyreader_parallel_routines(FdwRoutine *routine);
-
-/* What the parallel scan callbacks of the same names have to do.  The order must be KEY_ORDER_ANY. */
-extern Size keyreader_estimate_dsm(KeyReader *reader);
-extern void keyreader_initialize_dsm(KeyReader *reader, void *coordinate);
-extern void keyreader_reinitialize_dsm(KeyReader *reader, void *coordinate);
-extern void keyreader_initialize_worker(KeyReader *reader, void *coordinate);
-extern void keyreader_shutdown(KeyReader *reader);
 
 /* An expression without Vars as SQL, or "?" if its value comes from another plan node. */
 extern char *explain_value(Node *expr);

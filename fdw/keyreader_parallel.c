@@ -98,9 +98,16 @@ nth_cut(SharedScan *shared, int n)
 	return bytes_of(cut_bytes(shared) + start, shared->ends[n] - start);
 }
 
-Size
-keyreader_estimate_dsm(KeyReader *reader)
+static KeyReader *
+reader_of_scan(ForeignScanState *node)
 {
+	return *(KeyReader **) node->fdw_state;
+}
+
+static Size
+estimate_dsm(ForeignScanState *node, ParallelContext *context)
+{
+	KeyReader *reader = reader_of_scan(node);
 	MemoryContext caller = MemoryContextSwitchTo(reader->context);
 	Size size = sizeof(SharedScan);
 	ListCell *cell;
@@ -113,9 +120,10 @@ keyreader_estimate_dsm(KeyReader *reader)
 	return size;
 }
 
-void
-keyreader_initialize_dsm(KeyReader *reader, void *coordinate)
+static void
+initialize_dsm(ForeignScanState *node, ParallelContext *context, void *coordinate)
 {
+	KeyReader *reader = reader_of_scan(node);
 	SharedScan *shared = coordinate;
 	uint32 end = 0;
 	ListCell *cell;
@@ -135,17 +143,19 @@ keyreader_initialize_dsm(KeyReader *reader, void *coordinate)
 	reader->shared = shared;
 }
 
-void
-keyreader_reinitialize_dsm(KeyReader *reader, void *coordinate)
+static void
+reinitialize_dsm(ForeignScanState *node, ParallelContext *context, void *coordinate)
 {
+	KeyReader *reader = reader_of_scan(node);
+
 	reader->shared = coordinate;
 	pg_atomic_write_u32(&reader->shared->next_share, 0);
 }
 
-void
-keyreader_initialize_worker(KeyReader *reader, void *coordinate)
+static void
+initialize_worker(ForeignScanState *node, shm_toc *toc, void *coordinate)
 {
-	reader->shared = coordinate;
+	reader_of_scan(node)->shared = coordinate;
 }
 
 bool
@@ -159,9 +169,10 @@ keyreader_claim(KeyReader *reader, KeyRange *share)
 	return true;
 }
 
-void
-keyreader_shutdown(KeyReader *reader)
+static void
+shutdown_scan(ForeignScanState *node)
 {
+	KeyReader *reader = reader_of_scan(node);
 	SharedScan *shared = reader->shared;
 	ReadCounters own = reader->counters;
 
@@ -176,42 +187,6 @@ keyreader_shutdown(KeyReader *reader)
 		counters_add(&reader->counters, &shared->counters);
 	SpinLockRelease(&shared->mutex);
 	reader->shared = NULL;
-}
-
-static KeyReader *
-reader_of_scan(ForeignScanState *node)
-{
-	return *(KeyReader **) node->fdw_state;
-}
-
-static Size
-estimate_dsm(ForeignScanState *node, ParallelContext *context)
-{
-	return keyreader_estimate_dsm(reader_of_scan(node));
-}
-
-static void
-initialize_dsm(ForeignScanState *node, ParallelContext *context, void *coordinate)
-{
-	keyreader_initialize_dsm(reader_of_scan(node), coordinate);
-}
-
-static void
-reinitialize_dsm(ForeignScanState *node, ParallelContext *context, void *coordinate)
-{
-	keyreader_reinitialize_dsm(reader_of_scan(node), coordinate);
-}
-
-static void
-initialize_worker(ForeignScanState *node, shm_toc *toc, void *coordinate)
-{
-	keyreader_initialize_worker(reader_of_scan(node), coordinate);
-}
-
-static void
-shutdown_scan(ForeignScanState *node)
-{
-	keyreader_shutdown(reader_of_scan(node));
 }
 
 void

@@ -141,7 +141,7 @@ probe_part(KeyWalk *walk, Level *level, Bytes *part)
 {
 	const KeyRange *near = &nth_interval(walk, level, level->done)->range;
 	const KeyRange *far = &nth_interval(walk, level, level->set->count - 1)->range;
-	KeyRange range = {0};
+	KeyRange range;
 	Bytes key;
 
 	if (walk->reverse)

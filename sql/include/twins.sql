@@ -8,6 +8,7 @@ SET search_path = flushed, public;
 SET timezone = 'UTC';
 SET datestyle = 'ISO';
 SET max_parallel_workers_per_gather = 0;
+SET enable_incremental_sort = off;
 SET widecol.maintenance = off;
 \set DROP_TWINS 'DROP SCHEMA plain, fresh, flushed CASCADE'
 \pset format unaligned
