@@ -134,6 +134,15 @@ clip_range(KeyRange *range, const KeyRange *clip)
 	return true;
 }
 
+static void
+clip_buckets(SaltedRanges *ranges, const KeyRange *clip)
+{
+	if (clip->start.len > 0)
+		ranges->bucket = Max(ranges->bucket, (uint8) clip->start.data[0]);
+	if (clip->stop.len > 0)
+		ranges->end = Min(ranges->end, (uint8) clip->stop.data[0] + (clip->stop.len > 1));
+}
+
 /* Puts a lane on the span's next bucket; false if there is none. */
 static bool
 lane_seek(BucketReader *reader, Lane *lane)
@@ -235,6 +244,8 @@ void
 buckets_seek(BucketReader *reader, const KeySpan *span, bool merge)
 {
 	reader->ranges = salted_ranges(reader->view->schema, span);
+	if (reader->view->schema->salt_buckets > 0)
+		clip_buckets(&reader->ranges, &reader->clip);
 	reader->reading = false;
 	reader->merging = merge && reader->ranges.end - reader->ranges.bucket > 1;
 	if (reader->merging)

@@ -112,6 +112,29 @@ open_store(KeyReader *reader)
 		reader->regions = palloc0(sizeof(bool) * (view->manifest->regions.nsplits + 1));
 }
 
+/* With too many ranges, the walk looks up which values exist, and each lookup would ask every bucket. */
+static bool
+goes_by_bucket(const KeyReader *reader)
+{
+	return reader->table->schema->salt_buckets > 0 && reader->order == KEY_ORDER_ANY &&
+		   keyset_count_ranges(reader->set, MAX_KEY_RANGES) > MAX_KEY_RANGES;
+}
+
+static bool
+next_share(KeyReader *reader, KeyRange *share)
+{
+	int bucket = reader->table->schema->salt_buckets - reader->buckets_left;
+	char *edges = reader->bucket_edges;
+
+	if (reader->buckets_left == 0)
+		return reader->shared != NULL && keyreader_claim(reader, share);
+	reader->buckets_left--;
+	edges[0] = (char) bucket;
+	edges[1] = (char) (bucket + 1);
+	*share = (KeyRange){bytes_of(edges, 1), bytes_of(edges + 1, reader->buckets_left > 0), false};
+	return true;
+}
+
 /* Most scans start once, and are spared a memory context. */
 static void
 start(KeyReader *reader)
@@ -129,9 +152,10 @@ start(KeyReader *reader)
 	reader->set = keyreader_evaluate(reader);
 	MemoryContextSwitchTo(reader->context);
 
-	/* A parallel scan has nothing to walk until it has a share. */
+	/* A scan that goes by shares has nothing to walk until it has one. */
+	reader->buckets_left = reader->shared == NULL && goes_by_bucket(reader) ? reader->table->schema->salt_buckets : 0;
 	buckets_clip(reader->buckets, (KeyRange){0});
-	keywalk_start(reader->walk, reader->shared == NULL ? reader->set : &no_key);
+	keywalk_start(reader->walk, reader->shared == NULL && reader->buckets_left == 0 ? reader->set : &no_key);
 	reader->started = true;
 }
 
@@ -151,7 +175,7 @@ next_span(KeyReader *reader)
 
 	while ((span = keywalk_next(reader->walk)) == NULL)
 	{
-		if (reader->shared == NULL || !keyreader_claim(reader, &share))
+		if (!next_share(reader, &share))
 			return false;
 		buckets_clip(reader->buckets, share);
 		keywalk_start(reader->walk, reader->set);

@@ -33,6 +33,10 @@ struct KeyReader
 	Scanner *scanner; /* of the last batch */
 	ReadCounters counters;
 
+	/* Of a scan that walks the ranges once for each salt bucket. */
+	int buckets_left;
+	char bucket_edges[2];
+
 	/* Under EXPLAIN ANALYZE: the ranges read, and a flag for each region that they met. */
 	int64 spans;
 	bool *regions;

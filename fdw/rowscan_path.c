@@ -140,10 +140,10 @@ pathkeys_of(const Reading *reading, KeyOrder order)
 							 reading->access->keys.fixed, order);
 }
 
-static bool
-merges_buckets(const Reading *reading)
+static int
+buckets_of(const Reading *reading)
 {
-	return keyquals_buckets(&reading->access->keys, scanrel_of(reading->rel)->columns.table->schema) > 1;
+	return keyquals_buckets(&reading->access->keys, scanrel_of(reading->rel)->columns.table->schema);
 }
 
 static void
@@ -153,7 +153,7 @@ add_ordered_path(Reading reading, List *pathkeys, KeyOrder order)
 
 	if (pathkeys == NIL)
 		return;
-	if (merges_buckets(&reading))
+	if (buckets_of(&reading) > 1)
 		reading.run += examined * MERGE_COST * cpu_tuple_cost;
 	if (order == KEY_ORDER_REVERSE)
 		reading.run += examined * REVERSE_COST * cpu_tuple_cost;
@@ -194,7 +194,8 @@ add_distinct_path(Reading reading, List *pathkeys, KeyOrder order)
 		return;
 	groups = clamp_row_est(estimate_prefixes(columns->table, nparts) * estimate->rows / Max(reading.rel->tuples, 1));
 	groups = Min(groups, reading.rows);
-	reading.run = reading.run * groups / reading.rows + estimate_seek_cost(columns->table, groups, estimate->rows);
+	reading.run = reading.run * groups / reading.rows +
+				  estimate_seek_cost(columns->table, groups * buckets_of(&reading), estimate->rows);
 	reading.rows = groups;
 	add_path(reading.rel, make_path(&reading, pathkeys, order, nparts));
 }
@@ -249,7 +250,7 @@ rowscan_add_paths(PlannerInfo *root, RelOptInfo *rel)
 	ListCell *cell;
 
 	/* Stored order is free, unless it takes a merge of buckets. */
-	if (forward == NIL || merges_buckets(&reading))
+	if (forward == NIL || buckets_of(&reading) > 1)
 		add_path(rel, make_path(&reading, NIL, KEY_ORDER_ANY, 0));
 	add_ordered_path(reading, forward, KEY_ORDER_FORWARD);
 	add_ordered_path(reading, reverse, KEY_ORDER_REVERSE);

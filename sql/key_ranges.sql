@@ -94,6 +94,11 @@ SET twins.labels = 'Rows Examined';
 :ask('SELECT * FROM grid WHERE a = ANY (ARRAY(SELECT generate_series(3, 2002)))
       AND b = ANY (ARRAY(SELECT generate_series(2, 2001))) AND c = ANY (ARRAY(SELECT generate_series(-1998, 1)))');
 :ask('SELECT k FROM nine WHERE k = ANY (ARRAY(SELECT generate_series(1, 220000, 2)))');
+:twins('spread', 'a integer, b integer', $$rowkey 'a, b DESC', salt_buckets '256'$$,
+       'SELECT * FROM generate_series(1, 40) a, generate_series(1, 40) b');
+\set lists 'a = ANY (ARRAY(SELECT generate_series(2, 2000, 2))) AND b = ANY (ARRAY(SELECT generate_series(3, 3000, 3)))'
+:ask('SELECT * FROM spread WHERE ' || :'lists');
+:ask('SELECT * FROM spread WHERE ' || :'lists' || ' ORDER BY a DESC, b LIMIT 3');
 
 SET widecol.enable_pushdown = off;
 SET twins.labels = 'Rowkey Ranges, Filter, Rows Examined';

@@ -73,6 +73,9 @@ PREPARE lookup(text, text) AS SELECT tags ->> $1, tags ->> $2 FROM wide WHERE k 
 EXECUTE lookup('a', 'a');
 EXECUTE lookup(NULL, 'b');
 RESET plan_cache_mode;
+:twins('fat', $$k integer, tags jsonb OPTIONS (family 'tags', qualifier '*')$$, $$rowkey 'k'$$,
+       $$SELECT 1, jsonb_object_agg('k' || i, md5(i::text)) FROM generate_series(1, 10000) i$$);
+:ask($$SELECT left(tags ->> 'k5000', 6) FROM fat$$);
 
 -- Blocks are skipped by their bounds only where no row passes.
 :twins('floats', 'k integer, v float8', $$rowkey 'k'$$, 'VALUES (1, 0), (2, 0.25), (3, 0.5)');
