@@ -56,7 +56,7 @@ BEGIN
         EXECUTE format('CREATE SCHEMA %I', schema);
     END IF;
     IF widecol.shard_plain_server() IS NULL THEN
-        CREATE SERVER widecol_shards FOREIGN DATA WRAPPER widecol_fdw;
+        EXECUTE format('CREATE SERVER %I FOREIGN DATA WRAPPER widecol_fdw', 'widecol_shards_of_' || current_user);
     END IF;
 END
 $$;

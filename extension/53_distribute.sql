@@ -149,14 +149,17 @@ COMMENT ON FUNCTION widecol.shard_trim_grants(regclass, regclass) IS 'internal: 
 
 -- Without this setting no aggregate reaches a shard.
 CREATE FUNCTION widecol.shard_tune() RETURNS void
-    LANGUAGE plpgsql AS $$
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     SET enable_partitionwise_aggregate = on;
-    EXECUTE pg_catalog.format('ALTER DATABASE %I SET enable_partitionwise_aggregate = on', pg_catalog.current_database());
+    IF NOT EXISTS (SELECT FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase
+                   WHERE datname = current_database() AND setrole = 0
+                     AND 'enable_partitionwise_aggregate=on' = ANY (setconfig)) THEN
+        EXECUTE format('ALTER DATABASE %I SET enable_partitionwise_aggregate = on', current_database());
+    END IF;
 EXCEPTION WHEN insufficient_privilege THEN
     SET enable_partitionwise_aggregate = on;
-    EXECUTE pg_catalog.format('ALTER ROLE CURRENT_USER IN DATABASE %I SET enable_partitionwise_aggregate = on',
-                              pg_catalog.current_database());
+    EXECUTE format('ALTER ROLE CURRENT_USER IN DATABASE %I SET enable_partitionwise_aggregate = on', current_database());
     RAISE NOTICE 'aggregates run on the shards for your role only'
         USING HINT = 'The owner of the database can use ALTER DATABASE ... SET enable_partitionwise_aggregate = on.';
 END

@@ -34,7 +34,7 @@ typedef enum CodecKind
 #define NUMERIC_SCALE_BITS 5
 
 /* False for NaN, the infinities, a scale above 31, and digits of 2^58 or more. */
-extern bool numeric_to_scaled(Numeric number, int64 *scaled);
+extern bool numeric_to_scaled(Numeric numeric, int64 *scaled);
 extern Numeric numeric_from_scaled(int64 scaled);
 
 typedef struct Codec

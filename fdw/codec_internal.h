@@ -66,11 +66,11 @@ extern bool text_is_valid(Bytes b);
 extern Datum varlena_from_bytes(Bytes b);
 
 /* Numerics that numeric_to_scaled() refuses. */
-extern void numeric_put(StringInfo out, Numeric number);
+extern void numeric_put(StringInfo out, Numeric numeric);
 extern bool numeric_get(Bytes b, Datum *datum);
 
 /* Bytes that sort as numerics do.  With a scale of -1, the least that shows all digits comes back. */
-extern void numeric_put_key(StringInfo out, Numeric number);
+extern void numeric_put_key(StringInfo out, Numeric numeric);
 extern bool numeric_get_key(Bytes b, int scale, Datum *datum);
 
 /* The display scale that a typmod gives every value, or -1. */

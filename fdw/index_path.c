@@ -46,7 +46,7 @@ choose_access(IndexAccess *access, const IndexChoice *choice, List *clauses)
 {
 	access_choose_keys(&access->keys, &access->estimate, choice->root, choice->rel, &choice->columns, clauses);
 	access->attrs = rowscan_add_attrs(bms_copy(scanrel_of(choice->rel)->attrs), choice->def->table,
-									(Node *) extract_actual_clauses(access->keys.rest, false), choice->rel->relid);
+									  (Node *) extract_actual_clauses(access->keys.rest, false), choice->rel->relid);
 }
 
 static void

@@ -428,7 +428,7 @@ freeze_page(Relation heap, BlockNumber block)
 	}
 	change = GenericXLogStart(heap);
 	page = GenericXLogRegisterBuffer(change, buffer, 0);
-	for (OffsetNumber offset = FirstOffsetNumber; offset <= PageGetMaxOffsetNumber(page); offset++)
+	for (OffsetNumber offset = PageGetMaxOffsetNumber(page); offset >= FirstOffsetNumber; offset--)
 	{
 		ItemId item = PageGetItemId(page, offset);
 		HeapTupleHeader header = ItemIdIsNormal(item) ? (HeapTupleHeader) PageGetItem(page, item) : NULL;

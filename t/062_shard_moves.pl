@@ -75,8 +75,10 @@ sub kill_at {
 
     query("SELECT widecol.$call") if $call !~ /^distribute/ || !query('SELECT count(*) FROM widecol.shards');
     same_rows( $node, 'TABLE t', 'TABLE plain', "$name: the next call keeps the rows" );
-    my $relations = q{SELECT string_agg(relkind::text, '') FROM pg_class WHERE relname ~ '^t_' AND relkind IN ('f', 'v')};
-    is( join( q{ }, map { $_->safe_psql( 'postgres', $relations ) } $s1, $s2 ), query(<<~'SQL'), "$name: and finishes" );
+    my $relations =
+      q{SELECT string_agg(relkind::text, '') FROM pg_class WHERE relname ~ '^t_' AND relkind IN ('f', 'v')};
+    is( join( q{ }, map { $_->safe_psql( 'postgres', $relations ) } $s1, $s2 ),
+        query(<<~'SQL'), "$name: and finishes" );
         SELECT repeat('f', (count(*) FILTER (WHERE server = 's1'))::integer) || ' '
                || repeat('f', (count(*) FILTER (WHERE server = 's2'))::integer)
         FROM widecol.shards
@@ -108,12 +110,12 @@ for my $step ( [ $s2, 'CREATE FOREIGN TABLE' ], [ $node, 'DROP FOREIGN TABLE' ] 
 }
 
 for my $step (
-    [ coordinator => 'INSERT target' ],             # before anything
+    [ coordinator => 'INSERT target' ],           # before anything
     [ target      => 'CREATE FOREIGN TABLE' ],    # the copy has begun
     [ source      => 'COMMENT' ],                 # it is whole
-    [ coordinator => 'DELETE target' ],             # it has committed, and the switch has not
+    [ coordinator => 'DELETE target' ],           # it has committed, and the switch has not
     [ source      => 'DROP FOREIGN TABLE' ],      # the switch has committed
-    [ coordinator => 'DELETE source' ],             # the old copy is gone
+    [ coordinator => 'DELETE source' ],           # the old copy is gone
   )
 {
     for my $victim ( victims() ) {
@@ -137,10 +139,16 @@ for my $step (
     for my $victim ( victims() ) {
         my ( $source, $target ) = server_of( $key -= 100 );
         my %servers = ( coordinator => $node, source => $source, target => $target );
-        kill_at( sprintf( q{split_shard('t', '%d', '%s')}, $key, $target->name ),
-            $servers{ $step->[0] }, $step->[1], $victim );
-        is( join( q{ }, map { ( server_of($_) )[0]->name } $key - 1, $key ),
-            $source->name . q{ } . $target->name, 'the upper half has moved' );
+        kill_at(
+            sprintf( q{split_shard('t', '%d', '%s')}, $key, $target->name ),
+            $servers{ $step->[0] },
+            $step->[1], $victim
+        );
+        is(
+            join( q{ }, map { ( server_of($_) )[0]->name } $key - 1, $key ),
+            $source->name . q{ } . $target->name,
+            'the upper half has moved'
+        );
     }
 }
 
@@ -168,11 +176,15 @@ is( ( server_of(0) )[0]->name, $source->name, 'and leaves the shard where it was
 
 # Every kind of rowkey is cut at the same places as in an ordinary table.
 for my $case (
-    [ 'k text',                       q{rowkey 'reverse(k)'},                 q{'k' || i},              'k3', 'k6' ],
-    [ 'k text COLLATE "POSIX"',       q{rowkey 'k', salt_buckets '4'},        q{'k' || i},              'k3', 'k6' ],
-    [ 'k numeric',                    q{rowkey 'k DESC', splits '7'},         'i * 0.50',               '3',  '30.5' ],
-    [ 'k timestamptz', q{rowkey 'k', ttl '100 years', ttl_column 'k'}, q{'2024-01-01'::timestamptz + i * interval '1 day'},
-        '02/01/2024', '03/02/2024' ],
+    [ 'k text',                 q{rowkey 'reverse(k)'},          q{'k' || i}, 'k3', 'k6' ],
+    [ 'k text COLLATE "POSIX"', q{rowkey 'k', salt_buckets '4'}, q{'k' || i}, 'k3', 'k6' ],
+    [ 'k numeric',              q{rowkey 'k DESC', splits '7'},  'i * 0.50',  '3',  '30.5' ],
+    [
+        'k timestamptz',
+        q{rowkey 'k', ttl '100 years', ttl_column 'k'},
+        q{'2024-01-01'::timestamptz + i * interval '1 day'},
+        '02/01/2024', '03/02/2024'
+    ],
   )
 {
     my ( $column, $options, $value, $first, $upper ) = @{$case};

@@ -15,7 +15,7 @@ our @EXPORT_OK = qw(start_servers open_session send_sql ask close_session wait_u
 
 # Returns the coordinator, and the nodes that it knows as the servers s1 and s2.
 sub start_servers {
-    my %conf = @_;
+    my %conf  = @_;
     my @nodes = map { start_node( $_, conf => $conf{$_} ) } qw(coordinator s1 s2);
     $nodes[0]->safe_psql( 'postgres', 'CREATE EXTENSION postgres_fdw' );
     for my $node ( @nodes[ 1, 2 ] ) {
