@@ -73,13 +73,13 @@ CREATE VIEW widecol.stat_tables AS
     SELECT * FROM widecol.visible_tables(false) table_name, widecol.stats_of(table_name);
 COMMENT ON VIEW widecol.stat_tables IS 'the sizes and queues of each table, and its counts since the server started';
 
-CREATE FUNCTION widecol.progress_of(rel regclass)
-    RETURNS TABLE (pid integer, job text, background boolean, started timestamptz, rows_done bigint, rows_total bigint)
-    LANGUAGE c STRICT STABLE ROWS 1 AS 'MODULE_PATHNAME', 'widecol_progress_of';
-COMMENT ON FUNCTION widecol.progress_of(regclass) IS 'one table''s rows of widecol.stat_progress';
+CREATE FUNCTION widecol.running_jobs()
+    RETURNS TABLE (table_name regclass, pid integer, job text, background boolean, started timestamptz,
+                   rows_done bigint, rows_total bigint)
+    LANGUAGE c STRICT STABLE ROWS 1 AS 'MODULE_PATHNAME', 'widecol_running_jobs';
+COMMENT ON FUNCTION widecol.running_jobs() IS 'the rows of widecol.stat_progress';
 
-CREATE VIEW widecol.stat_progress AS
-    SELECT * FROM widecol.visible_tables(false) table_name, widecol.progress_of(table_name);
+CREATE VIEW widecol.stat_progress AS SELECT * FROM widecol.running_jobs();
 COMMENT ON VIEW widecol.stat_progress IS 'the flushes, compactions and splits that are running';
 
 CREATE FUNCTION widecol.health_of(rel regclass)

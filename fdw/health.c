@@ -158,7 +158,7 @@ static void
 check_table(Inspection *out)
 {
 	const Manifest *manifest = job_read_manifest(out->table->store);
-	Survey survey = policy_survey(manifest, out->table->schema, EFFORT_NEEDED);
+	Survey survey = policy_survey(out->table->store, manifest, EFFORT_NEEDED);
 	JobState state = jobstate_copy(out->table->store);
 
 	check_traffic(out, manifest);

@@ -88,9 +88,8 @@ inspect_disk_bytes(Store *store)
 	return blocks * BLCKSZ;
 }
 
-/* Whoever may read the whole table sees all; pg_read_all_stats, and so pg_monitor, sees all but keys. */
-static bool
-is_visible(Oid relid, bool *with_keys)
+bool
+inspect_is_visible(Oid relid, bool *with_keys)
 {
 	Oid owner = catalog_owner(relid);
 	bool missing = false;
@@ -124,7 +123,7 @@ inspect(FunctionCallInfo fcinfo, Inspector inspector, FaultHandler on_fault)
 	ErrorData *error;
 
 	InitMaterializedSRF(fcinfo, 0);
-	if (!is_visible(inspection.relid, &inspection.may_see_keys))
+	if (!inspect_is_visible(inspection.relid, &inspection.may_see_keys))
 		return 0;
 	error = try_in_subtransaction(open_and_inspect, &attempt, false);
 	if (error == NULL)
@@ -153,7 +152,7 @@ widecol_visible_tables(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	foreach(cell, relids)
 	{
-		if (is_visible(lfirst_oid(cell), &rows.may_see_keys))
+		if (inspect_is_visible(lfirst_oid(cell), &rows.may_see_keys))
 			show(&rows, ObjectIdGetDatum(lfirst_oid(cell)), false);
 	}
 	return 0;

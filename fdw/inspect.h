@@ -36,6 +36,9 @@ typedef void (*FaultHandler)(Inspection *inspection, const ErrorData *error);
  */
 extern Datum inspect(FunctionCallInfo fcinfo, Inspector inspector, FaultHandler on_fault);
 
+/* Whoever may read the whole table sees all; pg_read_all_stats, and so pg_monitor, sees all but keys. */
+extern bool inspect_is_visible(Oid relid, bool *with_keys);
+
 /* Each adds the row's next column.  The row is returned when it has them all. */
 extern void show(Inspection *inspection, Datum value, bool null);
 extern void show_int(Inspection *inspection, int64 value);

@@ -1,6 +1,6 @@
 /*
  * stats.c
- *		One table's rows of the views regions, families, store_files, stat_tables and stat_progress.
+ *		The rows of the views regions, families, store_files, stat_tables and stat_progress.
  *
  * Each function shows its columns in the order of extension/20_upkeep.sql.
  */
@@ -9,6 +9,7 @@
 #include "access/xlog.h"
 #include "catalog/pg_type.h"
 #include "fdw/inspect.h"
+#include "miscadmin.h"
 #include "storage/hlog.h"
 #include "storage/jobs.h"
 #include "storage/jobstate.h"
@@ -31,6 +32,12 @@ typedef struct RegionSize
 	int64 bytes;
 	int files;
 } RegionSize;
+
+typedef struct RunningJob
+{
+	Oid relid;
+	JobProgress progress;
+} RunningJob;
 
 /* A file that a split has not been through yet is shared out evenly. */
 static RegionSize *
@@ -265,7 +272,7 @@ static void
 show_stat_table(Inspection *out)
 {
 	const Manifest *manifest = job_read_manifest(out->table->store);
-	Survey survey = policy_survey(manifest, out->table->schema, EFFORT_ROUTINE);
+	Survey survey = policy_survey(out->table->store, manifest, EFFORT_ROUTINE);
 	JobState state = jobstate_copy(out->table->store);
 
 	show_sizes(out, manifest, &survey);
@@ -274,36 +281,46 @@ show_stat_table(Inspection *out)
 }
 
 static void
-show_progress(Inspection *out)
+collect_running(StoreShared *shared, void *arg)
+{
+	List **running = arg;
+
+	for (int lane = 0; lane < LANES && shared->database == MyDatabaseId; lane++)
+	{
+		RunningJob job = {shared->relid};
+
+		LWLockAcquire(&shared->upkeep_lock, LW_SHARED);
+		job.progress = shared->upkeep.jobs.running[lane];
+		LWLockRelease(&shared->upkeep_lock);
+		if (job.progress.pid != 0)
+			*running = lappend(*running, memcpy(palloc(sizeof(job)), &job, sizeof(job)));
+	}
+}
+
+static void
+show_progress(Inspection *out, const RunningJob *job)
 {
 	static const char *const names[JOB_KINDS] = {[JOB_FLUSH] = "flush",
 												 [JOB_MINOR_COMPACTION] = "minor compaction",
 												 [JOB_MAJOR_COMPACTION] = "major compaction",
 												 [JOB_EXPIRY] = "expiry",
 												 [JOB_SPLIT] = "split",
-												 [JOB_MERGE] = "merge"};
-	JobState state = jobstate_copy(out->table->store);
+												 [JOB_MERGE] = "merge", [JOB_REPACK] = "repack"};
 
-	for (int lane = 0; lane < LANES; lane++)
-	{
-		const JobProgress *job = &state.running[lane];
-
-		if (job->pid == 0)
-			continue;
-		show_int(out, job->pid);
-		show_text(out, names[job->kind]);
-		show(out, BoolGetDatum(job->background), false);
-		show_time(out, job->started);
-		show_int(out, job->rows_done);
-		show_int(out, job->rows_total);
-	}
+	show(out, ObjectIdGetDatum(job->relid), false);
+	show_int(out, job->progress.pid);
+	show_text(out, names[job->progress.kind]);
+	show(out, BoolGetDatum(job->progress.background), false);
+	show_time(out, job->progress.started);
+	show_int(out, job->progress.rows_done);
+	show_int(out, job->progress.rows_total);
 }
 
 PG_FUNCTION_INFO_V1(widecol_regions_of);
 PG_FUNCTION_INFO_V1(widecol_families_of);
 PG_FUNCTION_INFO_V1(widecol_store_files_of);
 PG_FUNCTION_INFO_V1(widecol_stats_of);
-PG_FUNCTION_INFO_V1(widecol_progress_of);
+PG_FUNCTION_INFO_V1(widecol_running_jobs);
 
 Datum
 widecol_regions_of(PG_FUNCTION_ARGS)
@@ -329,8 +346,22 @@ widecol_stats_of(PG_FUNCTION_ARGS)
 	return inspect(fcinfo, show_stat_table, NULL);
 }
 
+/* Locks no table: it is what one asks when a table is locked. */
 Datum
-widecol_progress_of(PG_FUNCTION_ARGS)
+widecol_running_jobs(PG_FUNCTION_ARGS)
 {
-	return inspect(fcinfo, show_progress, NULL);
+	Inspection out = {.result = (ReturnSetInfo *) fcinfo->resultinfo};
+	List *running = NIL;
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	shared_each_store(collect_running, &running);
+	foreach(cell, running)
+	{
+		const RunningJob *job = lfirst(cell);
+
+		if (inspect_is_visible(job->relid, &out.may_see_keys))
+			show_progress(&out, job);
+	}
+	return 0;
 }

@@ -21,6 +21,7 @@
 #include "storage/jobstate.h"
 #include "storage/lmgr.h"
 #include "storage/reclaim.h"
+#include "storage/repack.h"
 #include "storage/settings.h"
 #include "storage/traffic.h"
 #include "storage/upkeep.h"
@@ -109,7 +110,7 @@ flush_table(Store *store)
 {
 	if (!job_flush_is_due(store))
 		return OUTCOME_NOTHING;
-	if (hlog_backlog(store) < job_flush_size(store) && jobstate_early_flush_delay(store) > 0)
+	if (job_flush_is_too_soon(store))
 		return OUTCOME_LATER;
 	job_flush(store);
 	return OUTCOME_WORKED;
@@ -148,6 +149,24 @@ static Outcome
 finish_vacuums(Visit *visit)
 {
 	plan_vacuums(visit->store, true);
+	return OUTCOME_NOTHING;
+}
+
+/* Its commit starts another compactor, which vacuums and goes on: that paces the work. */
+static Outcome
+repack_if_idle(Visit *visit)
+{
+	Store *store = visit->store;
+
+	if (hlog_backlog(store) > 0 || !job_lock(store, LANE_FILES, false))
+		return OUTCOME_NOTHING;
+	job_repack(store);
+	if (repack_hlog_is_stranded(store) && job_lock(store, LANE_FLUSH, false))
+	{
+		/* A flush does nothing unless it has two notes to fold. */
+		store_fence(store);
+		job_flush(store);
+	}
 	return OUTCOME_NOTHING;
 }
 
@@ -365,6 +384,7 @@ widecol_worker_main(Datum argument)
 				 worker_retire())
 		{
 			visit_tables(served, finish_vacuums);
+			visit_tables(served, repack_if_idle);
 			return;
 		}
 		else

@@ -9,6 +9,7 @@
 #include "storage/hlog.h"
 #include "storage/jobs.h"
 #include "storage/jobstate.h"
+#include "storage/repack.h"
 #include "storage/rewrite.h"
 #include "storage/settings.h"
 #include "storage/traffic.h"
@@ -26,6 +27,10 @@
 
 /* A MemStore takes up to three times its backlog, and the last one stays while the next one fills. */
 #define MEMSTORE_FACTOR 6
+
+/* Flushes that the backlog does not call for take at most a fifth of the time. */
+#define EARLY_FLUSH_GAP_MICROSECONDS 100000
+#define EARLY_FLUSH_GAP_FACTOR 4
 
 #define PROGRESS_ROWS 256
 #define INTERRUPT_MS 100
@@ -91,6 +96,8 @@ static void
 end_job(void)
 {
 	upkeep_step();
+	if (running->result.bytes_in > 0)
+		pg_atomic_write_u32(&running->store->shared->upkeep.last_deleter, GetTopTransactionId());
 	stop_running();
 	CommandCounterIncrement();
 }
@@ -146,11 +153,16 @@ count_job(const Job *job, bool committed)
 		state->failures[lane_of(job->kind)].count = 0;
 	if (committed && job->kind == JOB_FLUSH)
 	{
-		state->last_flush_microseconds = job->microseconds;
+		state->next_early_flush =
+ GetCurrentTimestamp() + Max(EARLY_FLUSH_GAP_MICROSECONDS, EARLY_FLUSH_GAP_FACTOR * job->microseconds);
 		pg_atomic_fetch_add_u32(&upkeep->depth, job->result.files_out > 0);
 		pg_atomic_write_u32(&upkeep->notes, 0);
 		pg_atomic_write_u32(&upkeep->flush_early, false);
+		if (pg_atomic_exchange_u32(&upkeep->scans_waiting, false))
+			pg_atomic_write_u64(&upkeep->merge_before, GetCurrentTimestamp());
 	}
+	else if (committed)
+		pg_atomic_write_u64(&upkeep->rows_merged, 0);
 	jobstate_unlock(job->store);
 }
 
@@ -220,7 +232,7 @@ survey_latest(Store *store, Effort effort)
 
 	CommandCounterIncrement();
 	manifest = job_read_manifest(store);
-	survey = policy_survey(manifest, store->schema, effort);
+	survey = policy_survey(store, manifest, effort);
 	traffic_follow(store, manifest);
 	pg_atomic_write_u32(&store->shared->upkeep.depth, survey.depth);
 	return survey;
@@ -258,6 +270,12 @@ bool
 job_flush_is_due(Store *store)
 {
 	return hlog_backlog(store) >= job_flush_size(store) || pg_atomic_read_u32(&store->shared->upkeep.flush_early);
+}
+
+bool
+job_flush_is_too_soon(Store *store)
+{
+	return hlog_backlog(store) < job_flush_size(store) && GetCurrentTimestamp() < jobstate_copy(store).next_early_flush;
 }
 
 bool
@@ -481,7 +499,7 @@ job_next(Store *store, Effort effort)
 	{
 		View *view = open_view(store);
 
-		survey = policy_survey(view->manifest, view->schema, effort);
+		survey = policy_survey(store, view->manifest, effort);
 		worked = drop_expired(view, &survey) || cut_straddler(view, &survey) ||
 				 (effort != EFFORT_ASKED && split_large_regions(view, &survey)) || compact_regions(view, &survey);
 		view_close(view);
@@ -498,7 +516,7 @@ repeat_step(Store *store, bool (*step)(View *, const Survey *))
 	{
 		MemoryContext caller = enter_scratch();
 		View *view = open_view(store);
-		Survey survey = policy_survey(view->manifest, view->schema, EFFORT_NEEDED);
+		Survey survey = policy_survey(store, view->manifest, EFFORT_NEEDED);
 
 		traffic_follow(store, view->manifest);
 		worked = step(view, &survey);
@@ -520,6 +538,20 @@ job_major_compaction(Store *store)
 	if (files != NIL)
 		rewrite(view, JOB_MAJOR_COMPACTION, files);
 	view_close(view);
+}
+
+void
+job_repack(Store *store)
+{
+	BlockNumber from = repack_chunks_from(store, job_read_manifest(store)->bytes);
+
+	if (from != InvalidBlockNumber)
+	{
+		Job *job = begin_job(store, JOB_REPACK, 0);
+
+		job->result.bytes_in = repack_chunks(store, from);
+		end_job();
+	}
 }
 
 /* The view's boundaries with "removed" of them gone from "at" on, and "added", if any, there instead. */

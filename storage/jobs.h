@@ -20,6 +20,9 @@ extern int64 job_flush_size(const Store *store);
 /* Whether the backlog, or a reader's request, calls for a flush.  Reads only shared memory. */
 extern bool job_flush_is_due(Store *store);
 
+/* Whether only a request calls for it, and the last flush is too recent to grant that. */
+extern bool job_flush_is_too_soon(Store *store);
+
 /* Whether the lane is so far behind that writers are to wait. */
 extern bool job_is_overdue(Store *store, JobLane lane);
 
@@ -30,6 +33,9 @@ extern void job_flush(Store *store);
 extern bool job_next(Store *store, Effort effort);
 
 extern void job_major_compaction(Store *store);
+
+/* Moves some chunks down if the shadow table is much larger than its files; see repack.h. */
+extern void job_repack(Store *store);
 
 /* Both raise an error for a boundary that cannot be added or removed.  "first" counts from 0. */
 extern void job_split(Store *store, Bytes point);

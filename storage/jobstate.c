@@ -1,6 +1,6 @@
 /*
  * jobstate.c
- *		Spaces out automatic jobs: after a failure, and between early flushes.
+ *		Catches the failures of automatic jobs, and spaces out the next tries.
  */
 #include "postgres.h"
 
@@ -14,10 +14,6 @@
 
 #define FIRST_RETRY_MS 250
 #define MAX_DOUBLINGS 12
-
-/* Early flushes take at most a fifth of the time. */
-#define EARLY_FLUSH_GAP_MS 100
-#define EARLY_FLUSH_GAP_FACTOR 4
 
 JobState
 jobstate_copy(Store *store)
@@ -39,15 +35,6 @@ jobstate_resting(Store *store, JobLane lane)
 	return count > 0 && !TimestampDifferenceExceeds(last, GetCurrentTimestamp(),
 													Min(FIRST_RETRY_MS << Min(count - 1, MAX_DOUBLINGS),
 														widecol_settings.maintenance_interval * 1000));
-}
-
-long
-jobstate_early_flush_delay(Store *store)
-{
-	JobState state = jobstate_copy(store);
-	int64 gap = Max(EARLY_FLUSH_GAP_MS * INT64CONST(1000), EARLY_FLUSH_GAP_FACTOR * state.last_flush_microseconds);
-
-	return TimestampDifferenceMilliseconds(GetCurrentTimestamp(), state.totals[JOB_FLUSH].last + gap);
 }
 
 void

@@ -26,9 +26,6 @@ extern JobState jobstate_copy(Store *store);
 /* Whether the lane's last automatic job failed too recently for another try. */
 extern bool jobstate_resting(Store *store, JobLane lane);
 
-/* Milliseconds until a flush that the backlog does not call for may follow the last one. */
-extern long jobstate_early_flush_delay(Store *store);
-
 /* Logs the failure of an automatic job, and keeps it for widecol.health. */
 extern void jobstate_note_failure(Store *store, JobLane lane, const ErrorData *error);
 

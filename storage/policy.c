@@ -17,6 +17,7 @@
 #include "pgtime.h"
 #include "storage/policy.h"
 #include "storage/settings.h"
+#include "storage/shared.h"
 #include "utils/timestamp.h"
 
 /* HBase's: a run joins a merge if it is at most this many times the size of the others together. */
@@ -50,6 +51,7 @@ typedef struct Rules
 	TimestampTz now;
 	TimestampTz expired_before;
 	TimestampTz quiet_before;
+	TimestampTz merge_before;
 	int64 major_interval; /* microseconds; 0 while there are to be none */
 } Rules;
 
@@ -106,8 +108,9 @@ add_retention(Rules *rules, const Schema *schema)
 }
 
 static Rules
-rules_for(const Schema *schema, Effort effort)
+rules_for(const Store *store, Effort effort)
 {
+	const Schema *schema = store->schema;
 	const Settings *settings = &widecol_settings;
 	Rules rules = {.effort = effort, .now = GetCurrentTimestamp(), .max_runs = settings->compaction_max_files};
 	bool offpeak = has_offpeak_hours() && is_offpeak(rules.now);
@@ -117,6 +120,7 @@ rules_for(const Schema *schema, Effort effort)
 	rules.ratio = offpeak ? OFFPEAK_RATIO : RATIO;
 	rules.trivial_bytes = Min(TRIVIAL_BYTES, schema->memstore_flushsize);
 	rules.quiet_before = rules.now - widecol_settings.maintenance_interval * USECS_PER_SEC;
+	rules.merge_before = (TimestampTz) pg_atomic_read_u64(&store->shared->upkeep.merge_before);
 	if (offpeak || !has_offpeak_hours())
 		rules.major_interval = settings->major_compaction_interval * USECS_PER_SEC;
 	add_retention(&rules, schema);
@@ -313,6 +317,24 @@ is_quiet_and_untidy(const Pile *pile, const Rules *rules)
 	return (rows - most_rows) * QUIET_SHARE >= rows;
 }
 
+static bool
+slows_scans(const Pile *pile, const Rules *rules)
+{
+	const FileInfo *old = NULL;
+
+	for (int i = 0; i < pile->nfiles; i++)
+	{
+		const FileInfo *file = pile->files[i];
+
+		if (file->id >= rules->merge_before)
+			continue;
+		if (old != NULL && old->run != file->run)
+			return true;
+		old = file;
+	}
+	return false;
+}
+
 /* As in HBase, a lone file with nothing to drop is left alone. */
 static bool
 is_due_for_major(const Pile *pile, const Rules *rules)
@@ -382,7 +404,7 @@ survey_piles(RegionSurvey *region, const Rules *rules)
 		if (timed.nfiles == 0 && rules->effort == EFFORT_ROUTINE)
 		{
 			major = is_due_for_major(&pile, rules);
-			timed = major || is_quiet_and_untidy(&pile, rules) ? pile : timed;
+			timed = major || is_quiet_and_untidy(&pile, rules) || slows_scans(&pile, rules) ? pile : timed;
 		}
 		region->depth = Max(region->depth, pile.depth);
 		done += pile.nfiles;
@@ -418,9 +440,9 @@ gather_files(RegionSurvey *region, const Manifest *manifest, int next)
 }
 
 Survey
-policy_survey(const Manifest *manifest, const Schema *schema, Effort effort)
+policy_survey(const Store *store, const Manifest *manifest, Effort effort)
 {
-	Rules rules = rules_for(schema, effort);
+	Rules rules = rules_for(store, effort);
 	Survey survey = {.nregions = manifest->regions.nsplits + 1};
 	int next = 0;
 

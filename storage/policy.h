@@ -1,6 +1,6 @@
 /*
  * policy.h
- *		Which files to compact, and where to split.  Reads only the manifest.
+ *		Which files to compact, and where to split.  Reads no file.
  */
 #ifndef WIDECOL_POLICY_H
 #define WIDECOL_POLICY_H
@@ -11,7 +11,7 @@
 typedef enum Effort
 {
 	EFFORT_NEEDED,	/* what keeps the number of files and the size of regions bounded */
-	EFFORT_ROUTINE, /* also what is due by the clock */
+	EFFORT_ROUTINE, /* also what is due by the clock, or for the sake of scans */
 	EFFORT_ASKED	/* widecol.compact(): also two files where three are usual */
 } Effort;
 
@@ -39,7 +39,7 @@ typedef struct Survey
 } Survey;
 
 /* Allocates in the current memory context, and points into the manifest. */
-extern Survey policy_survey(const Manifest *manifest, const Schema *schema, Effort effort);
+extern Survey policy_survey(const Store *store, const Manifest *manifest, Effort effort);
 
 /* Whether the region is to be split before anything else is done to it. */
 extern bool policy_wants_split(const RegionSurvey *region, const Schema *schema);

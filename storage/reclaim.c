@@ -10,6 +10,7 @@
 #include "storage/bufmgr.h"
 #include "storage/hlog.h"
 #include "storage/lmgr.h"
+#include "storage/procarray.h"
 #include "storage/reclaim.h"
 #include "storage/shared.h"
 #include "utils/memutils.h"
@@ -23,18 +24,21 @@
 /* What stays of the count after a vacuum that ran beside snapshots which may have needed the rows. */
 #define UNFINISHED 1
 
+/* Sets *finished if a vacuum now would free all that is dead. */
 static bool
-is_worthwhile(Store *store, ShadowKind kind, uint64 dead_bytes)
+is_worthwhile(Store *store, ShadowKind kind, uint64 dead_bytes, bool thorough, bool *finished)
 {
+	TransactionId deleter = pg_atomic_read_u32(&store->shared->upkeep.last_deleter);
 	Shadow shadow;
 	uint64 bytes;
 
-	if (dead_bytes < MIN_DEAD_BYTES || !ConditionalLockRelationOid(store->shadow[kind], AccessShareLock))
+	if (dead_bytes < (thorough ? UNFINISHED : MIN_DEAD_BYTES) || !ConditionalLockRelationOid(store->shadow[kind], AccessShareLock))
 		return false;
 	shadow_open(&shadow, store, kind, AccessShareLock);
 	bytes = (uint64) RelationGetNumberOfBlocks(shadow.heap) * BLCKSZ;
+	*finished = TransactionIdPrecedes(deleter, GetOldestNonRemovableTransactionId(shadow.heap));
 	shadow_close(&shadow);
-	return dead_bytes >= bytes / DEAD_SHARE;
+	return thorough || dead_bytes >= bytes / DEAD_SHARE;
 }
 
 static List *
@@ -56,11 +60,11 @@ reclaim_plan(List *plan, Store *store, bool thorough)
 	{
 		pg_atomic_uint64 *dead_bytes = &store->shared->upkeep.dead_bytes[lane];
 		ShadowKind kind = lane == LANE_FLUSH ? SHADOW_HLOG : SHADOW_CHUNKS;
-		uint64 dead = pg_atomic_read_u64(dead_bytes);
+		bool finished = false;
 
-		if (thorough ? dead == 0 : !is_worthwhile(store, kind, dead))
+		if (!is_worthwhile(store, kind, pg_atomic_read_u64(dead_bytes), thorough, &finished))
 			continue;
-		pg_atomic_write_u64(dead_bytes, truncate ? 0 : UNFINISHED);
+		pg_atomic_write_u64(dead_bytes, truncate && finished ? 0 : UNFINISHED);
 		plan = add_vacuum(plan, store->shadow[kind], truncate);
 		if (lane == LANE_FILES)
 			plan = add_vacuum(plan, store->shadow[SHADOW_FILES], truncate);

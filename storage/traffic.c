@@ -11,6 +11,11 @@
 #include "storage/upkeep.h"
 #include "storage/workers.h"
 
+/* Scans that merge fewer rows than the first gain little from a rewrite. */
+#define LONG_SCAN_ROWS 256
+#define MIN_MERGED_ROWS 20000
+#define MERGED_SHARE 4
+
 typedef struct SharedRegion
 {
 	pg_atomic_uint64 reads;
@@ -109,19 +114,28 @@ total_of(SharedRegion *region)
 	return pg_atomic_read_u64(&region->reads) + pg_atomic_read_u64(&region->writes);
 }
 
-/* Nobody knows which half of a split region had its traffic, so none of that stays recent. */
+/* Nobody knows which part of a split region had its traffic: they share it evenly, and none stays recent. */
 static void
 carry_counts(SharedRegions *from, SharedRegions *to)
 {
 	for (int i = 0; i < from->count; i++)
 	{
 		SharedRegion *old = &from->regions[i];
-		int heir = find_region(to, start_of(from, i));
-		bool split = heir + 1 < to->count && find_region(from, start_of(to, heir + 1)) == i;
+		int first = find_region(to, start_of(from, i));
+		int heirs = 1;
 
-		pg_atomic_fetch_add_u64(&to->regions[heir].reads, (int64) pg_atomic_read_u64(&old->reads));
-		pg_atomic_fetch_add_u64(&to->regions[heir].writes, (int64) pg_atomic_read_u64(&old->writes));
-		to->regions[heir].faded += split ? total_of(old) : old->faded;
+		while (first + heirs < to->count && find_region(from, start_of(to, first + heirs)) == i)
+			heirs++;
+		for (int part = 0; part < heirs; part++)
+		{
+			SharedRegion *heir = &to->regions[first + part];
+			uint64 reads = (pg_atomic_read_u64(&old->reads) + part) / heirs;
+			uint64 writes = (pg_atomic_read_u64(&old->writes) + part) / heirs;
+
+			pg_atomic_fetch_add_u64(&heir->reads, (int64) reads);
+			pg_atomic_fetch_add_u64(&heir->writes, (int64) writes);
+			heir->faded += heirs > 1 ? reads + writes : old->faded;
+		}
 	}
 }
 
@@ -188,6 +202,20 @@ add_to(pg_atomic_uint64 *counter, int64 amount)
 		pg_atomic_fetch_add_u64(counter, amount);
 }
 
+/* Like LevelDB's seek compaction: once merging has cost scans a good part of a rewrite, the rewrite is asked for. */
+static void
+count_merged_rows(Store *store, int64 rows)
+{
+	UpkeepShared *upkeep = &store->shared->upkeep;
+	int64 total = (int64) pg_atomic_add_fetch_u64(&upkeep->rows_merged, rows);
+
+	if (store->manifest == NULL || total < Max(MIN_MERGED_ROWS, store->manifest->rows / MERGED_SHARE) || !workers_enabled())
+		return;
+	pg_atomic_write_u64(&upkeep->rows_merged, 0);
+	pg_atomic_write_u32(&upkeep->scans_waiting, true);
+	upkeep_request_flush(store);
+}
+
 void
 upkeep_count_read(Store *store, Bytes key, const ReadCounters *counters)
 {
@@ -197,6 +225,8 @@ upkeep_count_read(Store *store, Bytes key, const ReadCounters *counters)
 	add_to(&upkeep->cache_hits, counters->cache_hits);
 	add_to(&upkeep->cache_misses, counters->cache_misses);
 	add_to(&upkeep->bloom_skips, counters->bloom_skips);
+	if (counters->rows_merged >= LONG_SCAN_ROWS)
+		count_merged_rows(store, counters->rows_merged);
 	workers_need_launcher();
 }
 

@@ -14,7 +14,7 @@ typedef struct RegionTraffic
 	int64 recent; /* both, halved by each traffic_fade() */
 } RegionTraffic;
 
-/* Makes the counts follow the manifest's regions.  Each moves to the region that holds its first key. */
+/* Makes the counts follow the manifest's regions. */
 extern void traffic_follow(Store *store, const Manifest *manifest);
 
 /* One for each of the manifest's regions. */

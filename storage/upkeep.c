@@ -198,7 +198,7 @@ before_commit(const Touched *table, bool preparing)
 		return;
 	hold_back(store, LANE_FILES, !preparing);
 	if (wants_flush(table) && !workers_wake(LANE_FLUSH) && !preparing &&
-		(hlog_backlog(store) >= table->flushsize || jobstate_early_flush_delay(store) == 0))
+		!job_flush_is_too_soon(store))
 		stand_in(store, LANE_FLUSH);
 	if (!jobs_include_flush(store))
 		hold_back(store, LANE_FLUSH, !preparing);

@@ -25,10 +25,11 @@ typedef enum JobKind
 	JOB_MAJOR_COMPACTION,
 	JOB_EXPIRY,
 	JOB_SPLIT,
-	JOB_MERGE
+	JOB_MERGE,
+	JOB_REPACK
 } JobKind;
 
-#define JOB_KINDS 6
+#define JOB_KINDS 7
 
 /* The job that runs in a lane, if "pid" is set. */
 typedef struct JobProgress
@@ -66,7 +67,7 @@ typedef struct JobState
 	JobProgress running[LANES];
 	JobFailures failures[LANES];
 	JobTotals totals[JOB_KINDS];
-	int64 last_flush_microseconds;
+	TimestampTz next_early_flush;
 
 	int64 blocked_writers;
 	int64 blocked_writes;
@@ -83,8 +84,14 @@ typedef struct UpkeepShared
 	pg_atomic_uint32 depth;			/* at least the most files that overlap, once a job has looked */
 	pg_atomic_uint32 notes;			/* changes to the file list since the last flush */
 
+	/* Rows that long scans have merged since the last compaction, and what came of that. */
+	pg_atomic_uint64 rows_merged;
+	pg_atomic_uint32 scans_waiting; /* for the flush that comes first */
+	pg_atomic_uint64 merge_before;	/* overlapping runs older than this are to be merged */
+
 	/* reclaim.c: deleted from the HLog and from the files, and not vacuumed yet. */
 	pg_atomic_uint64 dead_bytes[LANES];
+	pg_atomic_uint32 last_deleter; /* a TransactionId */
 
 	JobState jobs;
 

@@ -51,6 +51,27 @@ is( $db->query_safe( 'SELECT ' . intact('churn') ), 't', 'with the right rows' )
 $db->query_safe(q{DELETE FROM churn; SELECT widecol.flush('churn')});
 eventually( $db, statistic( 'churn', 'store_bytes < 20000' ), 'deleted rows go without a major compaction' );
 
+$db->query_safe( twin_tables('shrinking') . put_both( 'shrinking', '1, 40000' ) . q{SELECT widecol.flush('shrinking')} );
+$db->query_safe(q{SELECT widecol.compact('shrinking', true)});
+
+# This session remembers where the chunks were before they moved.
+$old->query_safe('SET widecol.block_cache_size = 0; SELECT max(v) FROM shrinking');
+
+$db->query_safe( twin_tables('scanned') . put_both( 'scanned', '1, 10000' ) . q{SELECT widecol.flush('scanned')} );
+$db->query_safe( put_both( 'scanned', '1, 10000, 10' ) );
+$db->query_safe( 'SELECT max(v) FROM scanned;' x 25 );
+eventually(
+    $db,
+    statistic( 'scanned', 'flushes = 2 AND compactions = 1 AND store_files = 1' ),
+    'rows that scans merge again and again are rewritten'
+);
+eventually(
+    $db,
+    statistic( 'shrinking', 'disk_bytes < 1.4 * store_bytes' ),
+    'an idle table gives back the space that its compaction took'
+);
+is( $old->query_safe( 'SELECT ' . intact('shrinking') ), 't', 'and keeps its rows' );
+
 # Work by the clock. Nothing is written to these tables after the restart.
 $db->query_safe(<<'SQL');
 SET widecol.maintenance = off;
