@@ -305,7 +305,8 @@ show_progress(Inspection *out, const RunningJob *job)
 												 [JOB_MAJOR_COMPACTION] = "major compaction",
 												 [JOB_EXPIRY] = "expiry",
 												 [JOB_SPLIT] = "split",
-												 [JOB_MERGE] = "merge", [JOB_REPACK] = "repack"};
+												 [JOB_MERGE] = "merge",
+												 [JOB_REPACK] = "repack"};
 
 	show(out, ObjectIdGetDatum(job->relid), false);
 	show_int(out, job->progress.pid);

@@ -154,7 +154,7 @@ count_job(const Job *job, bool committed)
 	if (committed && job->kind == JOB_FLUSH)
 	{
 		state->next_early_flush =
- GetCurrentTimestamp() + Max(EARLY_FLUSH_GAP_MICROSECONDS, EARLY_FLUSH_GAP_FACTOR * job->microseconds);
+			GetCurrentTimestamp() + Max(EARLY_FLUSH_GAP_MICROSECONDS, EARLY_FLUSH_GAP_FACTOR * job->microseconds);
 		pg_atomic_fetch_add_u32(&upkeep->depth, job->result.files_out > 0);
 		pg_atomic_write_u32(&upkeep->notes, 0);
 		pg_atomic_write_u32(&upkeep->flush_early, false);

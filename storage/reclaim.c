@@ -32,7 +32,8 @@ is_worthwhile(Store *store, ShadowKind kind, uint64 dead_bytes, bool thorough, b
 	Shadow shadow;
 	uint64 bytes;
 
-	if (dead_bytes < (thorough ? UNFINISHED : MIN_DEAD_BYTES) || !ConditionalLockRelationOid(store->shadow[kind], AccessShareLock))
+	if (dead_bytes < (thorough ? UNFINISHED : MIN_DEAD_BYTES) ||
+		!ConditionalLockRelationOid(store->shadow[kind], AccessShareLock))
 		return false;
 	shadow_open(&shadow, store, kind, AccessShareLock);
 	bytes = (uint64) RelationGetNumberOfBlocks(shadow.heap) * BLCKSZ;

@@ -209,7 +209,8 @@ count_merged_rows(Store *store, int64 rows)
 	UpkeepShared *upkeep = &store->shared->upkeep;
 	int64 total = (int64) pg_atomic_add_fetch_u64(&upkeep->rows_merged, rows);
 
-	if (store->manifest == NULL || total < Max(MIN_MERGED_ROWS, store->manifest->rows / MERGED_SHARE) || !workers_enabled())
+	if (store->manifest == NULL || total < Max(MIN_MERGED_ROWS, store->manifest->rows / MERGED_SHARE) ||
+		!workers_enabled())
 		return;
 	pg_atomic_write_u64(&upkeep->rows_merged, 0);
 	pg_atomic_write_u32(&upkeep->scans_waiting, true);

@@ -197,8 +197,7 @@ before_commit(const Touched *table, bool preparing)
 	if (!table->wrote || !(deep || table->changed || wants_flush(table)) || is_altered(store))
 		return;
 	hold_back(store, LANE_FILES, !preparing);
-	if (wants_flush(table) && !workers_wake(LANE_FLUSH) && !preparing &&
-		!job_flush_is_too_soon(store))
+	if (wants_flush(table) && !workers_wake(LANE_FLUSH) && !preparing && !job_flush_is_too_soon(store))
 		stand_in(store, LANE_FLUSH);
 	if (!jobs_include_flush(store))
 		hold_back(store, LANE_FLUSH, !preparing);

@@ -51,7 +51,8 @@ is( $db->query_safe( 'SELECT ' . intact('churn') ), 't', 'with the right rows' )
 $db->query_safe(q{DELETE FROM churn; SELECT widecol.flush('churn')});
 eventually( $db, statistic( 'churn', 'store_bytes < 20000' ), 'deleted rows go without a major compaction' );
 
-$db->query_safe( twin_tables('shrinking') . put_both( 'shrinking', '1, 40000' ) . q{SELECT widecol.flush('shrinking')} );
+$db->query_safe(
+    twin_tables('shrinking') . put_both( 'shrinking', '1, 40000' ) . q{SELECT widecol.flush('shrinking')} );
 $db->query_safe(q{SELECT widecol.compact('shrinking', true)});
 
 # This session remembers where the chunks were before they moved.
