@@ -14,7 +14,12 @@ my $rounds = $ENV{WIDECOL_CRASH_ROUNDS} || ( $ENV{WIDECOL_LONG_TESTS} ? 200 : 3 
 my $seed   = $ENV{WIDECOL_SEED}         || 1;
 srand $seed;
 
-my $node = start_node( 'crash', conf => "fsync = on\nrestart_after_crash = on\nwidecol.write_buffer = 64kB" );
+my $node = start_node( 'crash', conf => <<'CONF' );
+fsync = on
+recovery_init_sync_method = syncfs
+restart_after_crash = on
+widecol.write_buffer = 64kB
+CONF
 my $tiny = q{memstore_flushsize '16kB', max_filesize '64kB', blocksize '2kB'};
 $node->safe_psql( 'postgres', twin_tables( 't', $tiny ) . put_both( 't', '0, 8000' ) . <<"SQL" );
 CREATE FOREIGN TABLE receipts (rowkey integer, committed boolean) SERVER widecol OPTIONS ($tiny);
