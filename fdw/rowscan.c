@@ -241,9 +241,9 @@ cut_chunk(RowScan *scan)
 }
 
 static inline int
-row_at(const RowScan *scan)
+row_at(const RowScan *scan, int at)
 {
-	return scan->filter != NULL ? scan->passed[scan->at] : scan->at;
+	return scan->filter != NULL ? scan->passed[at] : at;
 }
 
 static void
@@ -257,7 +257,7 @@ enter_chunk(RowScan *scan, const Batch *chunk)
 	if (scan->distinct_parts > 0 && scan->left > 0)
 	{
 		scan->left = 1;
-		scan->distinct_row = row_at(scan);
+		scan->distinct_row = row_at(scan, scan->at);
 		scan->rest.count = 0;
 	}
 	skipped = (int) Min(scan->offset, scan->left);
@@ -301,7 +301,7 @@ iterate_scan(ForeignScanState *node)
 	/* Unless the plan above has made a tuple of the last row, there is nothing to clear. */
 	if (unlikely(TTS_SHOULDFREE(slot)))
 		ExecClearTuple(slot);
-	projection_read(scan->projection, row_at(scan), slot->tts_values, slot->tts_isnull);
+	projection_read(scan->projection, row_at(scan, scan->at), slot->tts_values, slot->tts_isnull);
 	slot->tts_flags &= ~TTS_FLAG_EMPTY;
 	slot->tts_nvalid = (AttrNumber) slot->tts_tupleDescriptor->natts;
 	scan->counters->rows_examined += scan->filter == NULL;
@@ -324,6 +324,19 @@ execute_bare_scan(PlanState *node)
 	slot = iterate_scan((ForeignScanState *) node);
 	MemoryContextSwitchTo(caller);
 	return slot;
+}
+
+Scanner *
+rowscan_last_row(PlanState *node, int *row)
+{
+	const ForeignScanState *foreign = (const ForeignScanState *) node;
+	const RowScan *scan;
+
+	if (!IsA(node, ForeignScanState) || foreign->fdwroutine->BeginForeignScan != begin_scan)
+		return NULL;
+	scan = foreign->fdw_state;
+	*row = row_at(scan, scan->at - scan->step);
+	return scan->scanner;
 }
 
 static void

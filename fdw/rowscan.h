@@ -69,4 +69,8 @@ extern ForeignScan *rowscan_make_plan(PlannerInfo *root, RelOptInfo *rel, Oid re
 /* rowscan.c */
 extern void rowscan_routines(FdwRoutine *routine);
 
+/* Where the tuple that a node has just returned lies in the store; NULL unless the node is a plain scan.  Read, but do
+ * not seek. */
+extern Scanner *rowscan_last_row(PlanState *node, int *row);
+
 #endif
