@@ -71,6 +71,19 @@ catalog_owner(Oid relid)
 	return cached_oid(RELOID, Anum_pg_class_relowner, relid);
 }
 
+int
+catalog_natts(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	int natts;
+
+	if (!HeapTupleIsValid(tuple))
+		return 0;
+	natts = ((Form_pg_class) GETSTRUCT(tuple))->relnatts;
+	ReleaseSysCache(tuple);
+	return natts;
+}
+
 static List *
 options_in(int cache, HeapTuple tuple, AttrNumber column)
 {
@@ -143,12 +156,10 @@ CatalogTable *
 catalog_read(Oid relid)
 {
 	CatalogTable *table = catalog_read_table(relid);
-	HeapTuple tuple = table != NULL ? SearchSysCache1(RELOID, ObjectIdGetDatum(relid)) : NULL;
 
-	if (!HeapTupleIsValid(tuple))
+	if (table == NULL)
 		return NULL;
-	table->natts = ((Form_pg_class) GETSTRUCT(tuple))->relnatts;
-	ReleaseSysCache(tuple);
+	table->natts = catalog_natts(relid);
 	table->columns = palloc0(table->natts * sizeof(CatalogColumn));
 	for (int i = 0; i < table->natts; i++)
 		read_column(relid, (AttrNumber) (i + 1), &table->columns[i]);

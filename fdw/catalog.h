@@ -51,6 +51,9 @@ extern const CatalogColumn *catalog_column(const CatalogTable *table, const char
 /* InvalidOid if the relation is gone. */
 extern Oid catalog_owner(Oid relid);
 
+/* Dropped columns count; 0 if the relation is gone. */
+extern int catalog_natts(Oid relid);
+
 /* Replaces the table's options, in "table" too, and makes the change visible. */
 extern void catalog_write_options(CatalogTable *table, List *options);
 

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
 #include "catalog/namespace.h"
 #include "commands/trigger.h"
 #include "fdw/ddl.h"
@@ -45,19 +44,25 @@ is_harmless_command(const AlterTableCmd *command, const CatalogTable *table)
 		case AT_EnableTrig:
 		case AT_EnableAlwaysTrig:
 		case AT_EnableReplicaTrig:
-		case AT_EnableTrigAll:
-		case AT_EnableTrigUser:
-		case AT_DisableTrigAll:
-		case AT_DisableTrigUser:
 			return true;
 		default:
 			return false;
 	}
 }
 
+/* pg_restore --disable-triggers would hide its rows from the store, and then reset the triggers' modes. */
+static bool
+switches_all_triggers(const AlterTableCmd *command)
+{
+	return command->subtype == AT_DisableTrigAll || command->subtype == AT_DisableTrigUser ||
+		   command->subtype == AT_EnableTrigAll || command->subtype == AT_EnableTrigUser;
+}
+
+/* Takes out of the statement what is to have no effect. */
 static bool
 is_harmless(Node *statement, const CatalogTable *table)
 {
+	AlterTableStmt *alter = (AlterTableStmt *) statement;
 	ListCell *cell;
 
 	if (IsA(statement, CreateTrigStmt))
@@ -65,9 +70,11 @@ is_harmless(Node *statement, const CatalogTable *table)
 					 list_make2(makeString("widecol"), makeString(SHADOW_TRIGGER_FUNCTION)));
 	if (!IsA(statement, AlterTableStmt))
 		return false;
-	foreach(cell, castNode(AlterTableStmt, statement)->cmds)
+	foreach(cell, alter->cmds)
 	{
-		if (!is_harmless_command(lfirst(cell), table))
+		if (switches_all_triggers(lfirst(cell)))
+			alter->cmds = foreach_delete_current(alter->cmds, cell);
+		else if (!is_harmless_command(lfirst(cell), table))
 			return false;
 	}
 	return true;
@@ -171,11 +178,8 @@ void
 ddl_trim_privileges(Oid relid, Oid main_relid)
 {
 	Oid owner = catalog_owner(relid);
-	Relation relation = try_relation_open(relid, AccessShareLock);
-	int natts = relation != NULL ? RelationGetNumberOfAttributes(relation) : -1;
+	int natts = catalog_natts(relid);
 
-	if (relation != NULL)
-		relation_close(relation, AccessShareLock);
 	for (int attnum = 0; attnum <= natts; attnum++)
 	{
 		List *items = acl_items(relid, (AttrNumber) attnum);

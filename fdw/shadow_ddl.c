@@ -290,6 +290,8 @@ create_shadow(const char *name)
 	/* PostgreSQL 15 has no syntax for this, and setting it later would leave a TOAST table. */
 	lthird_node(ColumnDef, create->tableElts)->storage = TYPSTORAGE_PLAIN;
 	run_parsed((Node *) create, sql);
+	run_utility(
+		psprintf("COMMENT ON TABLE %s IS 'holds rows of a widecol table, and must be backed up with it'", name));
 	run_utility(psprintf("CREATE TRIGGER widecol_written AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s "
 						 "EXECUTE FUNCTION widecol." SHADOW_TRIGGER_FUNCTION "()",
 						 name));

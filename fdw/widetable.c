@@ -73,6 +73,36 @@ invalidate(Datum arg, Oid relid)
 	}
 }
 
+/* What an entry held may be in use until the transaction ends. */
+static void
+release_context(const CacheEntry *entry)
+{
+	if (entry->context != NULL)
+		MemoryContextSetParent(entry->context, TopTransactionContext);
+}
+
+/* Each time the cache has doubled. */
+static void
+forget_dropped_tables(void)
+{
+	static int64 next_at = 64;
+	HASH_SEQ_STATUS scan;
+	CacheEntry *entry;
+
+	if (hash_get_num_entries(cache) < next_at)
+		return;
+	last_used = NULL;
+	hash_seq_init(&scan, cache);
+	while ((entry = hash_seq_search(&scan)) != NULL)
+	{
+		if (entry->table_valid || OidIsValid(catalog_owner(entry->relid)))
+			continue;
+		release_context(entry);
+		hash_search(cache, &entry->relid, HASH_REMOVE, NULL);
+	}
+	next_at = Max(64, 2 * hash_get_num_entries(cache));
+}
+
 static CacheEntry *
 cache_entry(Oid relid)
 {
@@ -86,6 +116,7 @@ cache_entry(Oid relid)
 		cache = hash_create("widecol tables", 16, &control, HASH_ELEM | HASH_BLOBS);
 		CacheRegisterRelcacheCallback(invalidate, 0);
 	}
+	forget_dropped_tables();
 	entry = hash_search(cache, &relid, HASH_ENTER, &found);
 	if (!found)
 		*entry = (CacheEntry){.relid = relid};
@@ -386,7 +417,7 @@ refresh(CacheEntry *entry)
 		if (table == NULL)
 			refuse_double_dump(catalog, &shadows);
 	}
-	if (!entry->table_valid)
+	if (table == NULL || !entry->table_valid)
 	{
 		context = AllocSetContextCreate(CurrentMemoryContext, "widecol table", ALLOCSET_SMALL_SIZES);
 		table = MemoryContextAllocZero(context, sizeof(WideTable));
@@ -401,8 +432,7 @@ refresh(CacheEntry *entry)
 	if (context == NULL)
 		return;
 	MemoryContextSetParent(context, CacheMemoryContext);
-	if (entry->context != NULL)
-		MemoryContextSetParent(entry->context, TopTransactionContext);
+	release_context(entry);
 	entry->context = context;
 	entry->table = table;
 }

@@ -19,7 +19,8 @@ $node->safe_psql( 'prepared', 'GRANT USAGE ON FOREIGN SERVER widecol TO alice' )
 # With a true $prepared, it has the extension and the server.
 sub new_database {
     my ( $name, $prepared ) = @_;
-    $node->safe_psql( 'postgres', "CREATE DATABASE $name OWNER alice TEMPLATE " . ( $prepared ? 'prepared' : 'template0' ) );
+    $node->safe_psql( 'postgres',
+        "CREATE DATABASE $name OWNER alice TEMPLATE " . ( $prepared ? 'prepared' : 'template0' ) );
     return $name;
 }
 
@@ -58,10 +59,11 @@ my $parallel = dump_to( 'parallel', '--format=directory', '--jobs=3' );
 system_or_bail( 'pg_restore', '--jobs=3', '--dbname', new_database('parallel'), $parallel );
 copy_works( $node, 'parallel', $report, 'a parallel dump and restore' );
 
-run_script( new_database( 'owner', 1 ), dump_to( 'owner', '--username=alice', '--schema=app', '--inserts' ), @as_alice );
+run_script( new_database( 'owner', 1 ), dump_to( 'owner', '--username=alice', '--schema=app', '--inserts' ),
+    @as_alice );
 copy_works( $node, 'owner', $report, 'a dump with --inserts, by an owner who is no superuser,' );
 
-my $data = dump_to( 'data', '--data-only' );
+my $data = dump_to( 'data', '--data-only', '--disable-triggers' );
 run_script( new_database('halves'), dump_to( 'schema', '--schema-only' ) );
 is( $node->safe_psql( 'halves', 'SELECT count(*) FROM app.calls' ), 0, 'a dump of the schema has empty tables' );
 run_script( 'halves', $data );
@@ -74,12 +76,20 @@ for my $script ( $data, $plain ) {
     is( report( $node, 'halves' ), $report, 'and doubles nothing' );
 }
 
+$node->safe_psql( 'halves', 'DROP FOREIGN TABLE app.all_cells' );
+for my $left_out (qw(hlog files chunks)) {
+    run_script( 'halves',
+        dump_to( $left_out, '--table=app.calls*', "--exclude-table-data=app.calls_$left_out", '--clean' ) );
+    fails( 'halves', 'TABLE app.calls', qr/is damaged/, "a dump without the rows of calls_$left_out is noticed" );
+}
+
 my $rows = 'SELECT count(*), sum(charge) FROM app.calls';
 $node->safe_psql( new_database( 'single', 1 ), 'CREATE SCHEMA app AUTHORIZATION alice' );
 run_script( 'single', dump_to( 'bare', '--table=app.calls' ) );
 fails( 'single', $rows, qr/no usable store.*pg_dump -t 'calls\*'/s, 'a table without its shadow tables is not empty' );
 run_script( 'single', dump_to( 'starred', '--table=app.calls*', '--clean', '--if-exists' ) );
-is( $node->safe_psql( 'single', $rows ), $node->safe_psql( 'source', $rows ), 'the pattern in the hint takes the rows' );
+is( $node->safe_psql( 'single', $rows ), $node->safe_psql( 'source', $rows ),
+    'the pattern in the hint takes the rows' );
 
 system_or_bail( 'pg_restore', '--section=pre-data', '--dbname', new_database('unfinished'), $custom );
 fails( 'unfinished', $rows, qr/no usable store.*restore is running/s, 'a table is unusable until its restore ends' );

@@ -62,15 +62,31 @@ $primary->safe_psql( 'postgres', <<~'SQL' );
     END $$;
     SQL
 $primary->wait_for_catchup($standby);
-my $reader = IPC::Run::start( [ 'psql', '-XAt', '-c', 'CALL compare(NULL)', $standby->connstr('postgres') ],
-    '>&', \my $differences, IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default) );
+my $reader = IPC::Run::start(
+    [ 'psql', '-XAt', '-c', 'CALL compare(NULL)', $standby->connstr('postgres') ],
+    '>&',
+    \my $differences,
+    IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default)
+);
+my $dumper;
 for my $split ( 200, 400 ) {
-    system_or_bail( 'pgbench', '-n', '-t100', "--random-seed=$split", "-f$directory/write", $primary->connstr('postgres') );
+    system_or_bail( 'pgbench', '-n', '-t100', "--random-seed=$split", "-f$directory/write",
+        $primary->connstr('postgres') );
     $primary->safe_psql( 'postgres', "SELECT widecol.split_region('wide', '$split')" );
+    $dumper //= IPC::Run::start( [ 'pg_dump', '--no-sync', "--file=$directory/dump", $standby->connstr('postgres') ] );
 }
 $primary->safe_psql( 'postgres', 'INSERT INTO finished DEFAULT VALUES' );
 $reader->finish;
 is( $differences, "0\n", 'a standby reads right during writes, flushes, compactions and splits' );
+
+$dumper->finish or BAIL_OUT('pg_dump failed');
+$primary->safe_psql( 'postgres', 'CREATE DATABASE restored' );
+$primary->safe_psql( 'restored', "\\i $directory/dump" );
+is(
+    $primary->safe_psql( 'restored', 'TABLE wide ORDER BY k' ),
+    $primary->safe_psql( 'restored', 'TABLE plain ORDER BY k' ),
+    'a dump taken there meanwhile is consistent'
+);
 
 my $rows     = 'SELECT * FROM wide ORDER BY k';
 my $at_point = $primary->safe_psql( 'postgres', $rows );

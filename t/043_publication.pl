@@ -31,4 +31,9 @@ $node->safe_psql( 'postgres', q{TRUNCATE app.low; INSERT INTO app.low VALUES (3,
 $node->wait_for_catchup('copy');
 is( report( $node, 'subscriber' ), report( $node, 'postgres' ), 'the subscriber follows writes and maintenance' );
 
+for my $write ( q{INSERT INTO app.low VALUES (4, 'four')}, q{SELECT widecol.flush('app.low')} ) {
+    my ( undef, undef, $stderr ) = $node->psql( 'subscriber', $write );
+    like( $stderr, qr/filled by a subscription/, "the subscriber refuses $write" );
+}
+
 done_testing();

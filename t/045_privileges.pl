@@ -23,7 +23,8 @@ sub denied {
 # All that the role's statements print, messages and errors included.
 sub output_of {
     my ( $role, $sql ) = @_;
-    my ( undef, $stdout, $stderr ) = $node->psql( 'postgres', "SET SESSION AUTHORIZATION $role; $sql", on_error_stop => 0 );
+    my ( undef, $stdout, $stderr ) =
+      $node->psql( 'postgres', "SET SESSION AUTHORIZATION $role; $sql", on_error_stop => 0 );
     return "$stdout\n$stderr";
 }
 
@@ -65,14 +66,18 @@ for my $role (qw(stranger clerk)) {
         'SELECT value FROM cells',
         'DELETE FROM cells',
         map { "SELECT widecol.$_" } q{flush('t')},
-        q{compact('t')}, q{split_region('t', 'a')}, q{merge_regions('t', 1, 2)}, q{verify('t')},
+        q{compact('t')},
+        q{split_region('t', 'a')},
+        q{merge_regions('t', 1, 2)},
+        q{verify('t')},
         q{create_index('t', 'i', '{open}')},
         q{drop_index('t', 'by_hidden')}
     );
 }
 
 my $cells_columns = '(k text, family text, qualifier text, ts timestamptz, value text)';
-denied( 'stranger', "BEGIN; CREATE FOREIGN TABLE mine $cells_columns SERVER widecol OPTIONS (cells_of 't'); TABLE mine" );
+denied( 'stranger',
+    "BEGIN; CREATE FOREIGN TABLE mine $cells_columns SERVER widecol OPTIONS (cells_of 't'); TABLE mine" );
 
 my $stamps = $node->safe_psql( 'postgres', <<~'SQL' );
     SELECT string_agg(format('%I %L', option_name, option_value), ', ')
@@ -116,8 +121,7 @@ as_role( 'stranger', <<~'SQL' );
     AS $$ BEGIN RAISE NOTICE 'saw %', v; RETURN true; END $$
     SQL
 for my $relation (qw(guarded barrier)) {
-    like(
-        output_of( 'stranger', <<~"SQL" ), qr/\A1\n1\n1\n[^\n]*NOTICE: +saw 1\z/, "no qual gets below $relation" );
+    like( output_of( 'stranger', <<~"SQL" ), qr/\A1\n1\n1\n[^\n]*NOTICE: +saw 1\z/, "no qual gets below $relation" );
         SELECT count(*) FROM $relation WHERE tell(v);
         SELECT sum(k) FROM $relation WHERE v::integer > 0 AND 1 / k = 1;
         SELECT count(*) FROM $relation;
@@ -144,8 +148,12 @@ as_role( 'alice', <<~'SQL' );
         OPTIONS (rowkey 'k', splits '5', memstore_flushsize '1kB');
     INSERT INTO busy SELECT i, ARRAY[i] FROM generate_series(1, 200) i;
     SQL
-ok( $node->poll_query_until( 'postgres', q{SELECT count(*) > 0 FROM widecol.store_files WHERE table_name = 'busy'::regclass} ),
-    'the table is flushed unasked' );
+ok(
+    $node->poll_query_until(
+        'postgres', q{SELECT count(*) > 0 FROM widecol.store_files WHERE table_name = 'busy'::regclass}
+    ),
+    'the table is flushed unasked'
+);
 unlike( slurp_file( $node->logfile ), qr/user code ran as \w/, 'and no worker runs user code' );
 
 is( as_role( 'stranger', <<~"SQL" ) =~ s/.*\n//sr, 'b', 'nothing depends on search_path' );
