@@ -103,6 +103,13 @@ SET widecol.scan_cache_blocks = off;
 SELECT scan('raw') > 50, scan('unpacked') > 50, scan('small') > 50;
 SELECT gets('usual', 2, 2000) = 0;
 
+-- Blocks that were hot long ago give way to a query that is repeated now.
+\c
+SET search_path = family_attributes;
+SET widecol.block_cache_size = '2MB';
+SELECT scan('raw') > 50, scan('raw') = 0;
+SELECT scan('usual') > 50, scan('usual') >= 0, scan('usual') >= 0, scan('usual') = 0;
+
 -- A changed attribute reaches stored rows with the next major compaction.
 ALTER FOREIGN TABLE raw OPTIONS (SET "b.compression" 'snappy');
 SELECT size('raw', 'b') > 1.5 * size('usual', 'b');

@@ -4,8 +4,10 @@
  *
  * Blocks wait in three queues.  A new one joins the first, and moves to the
  * second only if it is used again before its turn comes, so a scan, which uses
- * each block once, evicts little but its own blocks.  The third is for
- * in_memory families.  A queue loses blocks only while it is over its share,
+ * each block once, evicts little but its own blocks.  A block that is read again
+ * so soon that the whole cache would still have held it joins the second at
+ * once, or blocks that nobody wants any more would keep it out for good.  The
+ * third is for in_memory families.  A queue loses blocks only while it is over its share,
  * and may use whatever the others leave.  A hit only sets a flag.
  */
 #include "postgres.h"
@@ -36,6 +38,7 @@ static const size_t share_of[TIERS] = {1, 3, 4};
 static MemoryContext block_context;
 static Queue queues[TIERS];
 static size_t cached_bytes;
+static uint64 admitted_bytes;
 
 static size_t
 cache_limit(void)
@@ -101,13 +104,16 @@ dequeue(CachedBlock *block)
 }
 
 void
-blockcache_admit(CachedBlock *block, CachedBlock **home, bool in_memory)
+blockcache_admit(CachedBlock *block, BlockHome *home, bool in_memory)
 {
+	bool returns = home->admitted_at != 0 && admitted_bytes - home->admitted_at < cache_limit();
+
 	if (block->size > cache_limit() / SHARES)
 		return;
 	block->home = home;
-	*home = block;
-	enqueue(block, in_memory ? TIER_IN_MEMORY : TIER_NEW);
+	admitted_bytes += block->size;
+	*home = (BlockHome){block, admitted_bytes};
+	enqueue(block, in_memory ? TIER_IN_MEMORY : returns ? TIER_REUSED : TIER_NEW);
 	blockcache_trim();
 }
 
@@ -115,7 +121,7 @@ void
 blockcache_evict(CachedBlock *block)
 {
 	dequeue(block);
-	*block->home = NULL;
+	block->home->block = NULL;
 	block->home = NULL;
 	if (block->pins == 0)
 		pfree(block);

@@ -14,7 +14,7 @@
 typedef struct CachedBlock
 {
 	dlist_node node;
-	struct CachedBlock **home; /* NULL while it is not in the cache */
+	struct BlockHome *home; /* NULL while it is not in the cache */
 	const char *data;
 	uint32 size;
 	int32 pins;
@@ -23,6 +23,13 @@ typedef struct CachedBlock
 	int32 nsections;
 	uint32 starts[FLEXIBLE_ARRAY_MEMBER];
 } CachedBlock;
+
+/* Starts as zeroes. */
+typedef struct BlockHome
+{
+	CachedBlock *block; /* or NULL */
+	uint64 admitted_at; /* how many bytes had ever entered the cache, when the block last did */
+} BlockHome;
 
 /* Copies an entry of sections and pins the copy.  Returns NULL on damage. */
 extern CachedBlock *cachedblock_create(Bytes entry);
@@ -39,8 +46,8 @@ cachedblock_section(const CachedBlock *block, int section)
 /* Frees the block if that was the last pin and it is not in the cache. */
 extern void cachedblock_unpin(CachedBlock *block);
 
-/* Sets *home, unless the block is too large for the cache. */
-extern void blockcache_admit(CachedBlock *block, CachedBlock **home, bool in_memory);
+/* Sets home->block, unless the block is too large for the cache. */
+extern void blockcache_admit(CachedBlock *block, BlockHome *home, bool in_memory);
 
 extern void blockcache_evict(CachedBlock *block);
 

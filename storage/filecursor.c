@@ -1,11 +1,10 @@
 /*
  * filecursor.c
- *		Reads the keys, stamps and columns of a StoreFile's blocks.
+ *		Reads the stamps and columns of a StoreFile's blocks.
  */
 #include "postgres.h"
 
 #include "storage/filecursor.h"
-#include "storage/rowkey.h"
 
 /* Reading one row costs about as much as decoding this many. */
 #define ROWS_PER_READ 16
@@ -15,6 +14,9 @@
 
 /* LevelDB's copy of a block above this size is not kept beside ours. */
 #define LARGE_BLOCK_BYTES ((size_t) 256 * 1024)
+
+#define PREFETCHED_TABLES 8
+#define CACHE_LINE_BYTES 64
 
 /* Makes "vector" all NULL. */
 static void
@@ -164,10 +166,9 @@ make_room_for_tables(FileCursor *cursor, int ntables)
 	cursor->tables_room = ntables;
 }
 
-static void __attribute__((noreturn)) layout_corrupt(const FileCursor *cursor)
+static void __attribute__((noreturn)) layout_corrupt(const FileCursor *cursor, int64 file)
 {
-	store_corrupt(cursor->access.store, SHADOW_CHUNKS, cursor->file->id,
-				  "The file's columns are not those of the table.");
+	store_corrupt(cursor->access.store, SHADOW_CHUNKS, file, "The file's columns are not those of the table.");
 }
 
 const BlockInfo *
@@ -181,12 +182,29 @@ filecursor_open(FileCursor *cursor, const FileInfo *file, int *nblocks)
 		make_room_for_tables(cursor, file->ntables);
 		directory = openfile_pin(file, &cursor->access, &cursor->file);
 		if (directory->nkeys != cursor->schema->nkeys || directory->salted != (cursor->schema->salt_buckets > 0))
-			layout_corrupt(cursor);
+			layout_corrupt(cursor, file->id);
 		cursor->file_serial = ++cursor->last_serial;
 		cursor->block = -1;
 	}
 	*nblocks = cursor->file->directory.nblocks;
 	return cursor->file->directory.blocks;
+}
+
+void
+cursor_prefetch(const FileCursor *cursor)
+{
+	const OpenFile *file = cursor->file;
+
+	for (int i = KEY_TABLE; i < Min(file->ntables, PREFETCHED_TABLES); i++)
+	{
+		const OpenTable *open = &file->tables[i];
+
+		if (open->homes != NULL && cursor->block < open->table.entries)
+		{
+			__builtin_prefetch(open->homes[cursor->block].block);
+			__builtin_prefetch((const void *) ((uintptr_t) open->homes[cursor->block].block + CACHE_LINE_BYTES));
+		}
+	}
 }
 
 void
@@ -198,6 +216,7 @@ filecursor_set_block(FileCursor *cursor, int block)
 	cursor->block = block;
 	cursor->rows = cursor->file->directory.blocks[block].rows;
 	cursor->block_serial = ++cursor->last_serial;
+	cursor->searches = 0;
 }
 
 static CachedBlock *
@@ -211,7 +230,7 @@ read_block(FileCursor *cursor, OpenTable *open, CursorTable *held, const Family 
 	if (entry.len > LARGE_BLOCK_BYTES)
 		tablereader_release(&held->reader);
 	if (family->blockcache && (cursor->fill_cache || family->in_memory))
-		blockcache_admit(block, &open->blocks[held->entry], family->in_memory);
+		blockcache_admit(block, &open->homes[held->entry], family->in_memory);
 	return block;
 }
 
@@ -230,7 +249,7 @@ cursor_load(FileCursor *cursor, int table, int entry, const Family *family)
 		held->block = NULL;
 	}
 	open = openfile_table(cursor->file, &cursor->access, table);
-	cached = entry < open->table.entries ? open->blocks[entry] : NULL;
+	cached = entry < open->table.entries ? open->homes[entry].block : NULL;
 	held->entry = entry;
 	if (cached != NULL)
 	{
@@ -255,7 +274,7 @@ find_column(FileCursor *cursor, int slot, CursorColumn *column)
 
 	column->index = slot < directory->nkeys ? slot : directory_find(directory, wanted->id, slot);
 	if (column->index >= 0 && (directory->columns[column->index].pages_entry != 0) != (wanted->role == COLUMN_MAP))
-		layout_corrupt(cursor);
+		layout_corrupt(cursor, cursor->file->id);
 	column->bounds = NULL;
 	column->file_serial = cursor->file_serial;
 }
@@ -298,21 +317,17 @@ open_column_section(FileCursor *cursor, int slot, int index, int which, LazyVect
 	lazy->serial = cursor->block_serial;
 }
 
-static inline LazyVector *
-column_values(FileCursor *cursor, int slot)
+LazyVector *
+cursor_open_values(FileCursor *cursor, int slot)
 {
-	CursorColumn *column = cursor->columns[slot];
+	CursorColumn *column = cursor_column(cursor, slot);
 
-	if (column == NULL || column->values.serial != cursor->block_serial)
-	{
-		column = cursor_column(cursor, slot);
-		open_column_section(cursor, slot, column->index, 0, &column->values);
-	}
+	open_column_section(cursor, slot, column->index, 0, &column->values);
 	return &column->values;
 }
 
-static int64
-stamp_field(FileCursor *cursor, KeySection section, int row)
+int64
+cursor_stamp_field(FileCursor *cursor, KeySection section, int row)
 {
 	LazyVector *lazy = cursor->stamps[section];
 
@@ -339,6 +354,7 @@ filecursor_may_hold(FileCursor *cursor, Bytes key)
 
 	if (table == 0)
 		return true;
+	cursor_prefetch(cursor);
 	filter = cachedblock_section(cursor_load(cursor, table, cursor->block, &cursor->schema->families[0]), 0);
 	if (ldb_bloom_may_hold((LdbSlice){filter.data, filter.len}, filter_hash(key)))
 		return true;
@@ -346,131 +362,23 @@ filecursor_may_hold(FileCursor *cursor, Bytes key)
 	return false;
 }
 
-/* Appends a piece of the row's key: a key part, or for part -1 the salt. */
-static void
-append_key_piece(FileCursor *cursor, int part, int row, StringInfo out)
-{
-	const Column *column;
-	Value value;
-	bool present;
-
-	if (part < 0)
-	{
-		char salt = (char) stamp_field(cursor, KEY_SALT, row);
-
-		put_raw(out, bytes_of(&salt, 1));
-		return;
-	}
-	column = &cursor->schema->columns[part];
-	present = lazy_get(cursor, column_values(cursor, part), row, &value);
-	if (present ? (value.data == NULL) != (column->key_width > 0) : !column->nullable)
-		cursor_corrupt(cursor, KEY_TABLE);
-	rowkey_append_part(out, column, present ? &value : NULL);
-}
-
-static int
-first_key_piece(const FileCursor *cursor)
-{
-	return cursor->schema->salt_buckets > 0 ? -1 : 0;
-}
-
-void
-filecursor_key(FileCursor *cursor, int row, StringInfo out)
-{
-	out->len = 0;
-	for (int part = first_key_piece(cursor); part < cursor->schema->nkeys; part++)
-		append_key_piece(cursor, part, row, out);
-}
-
-/* The leading pieces of a key that some row shares with it. */
-typedef struct KeyMatch
-{
-	int part;
-	size_t len;
-} KeyMatch;
-
-/* Compares the row's key with "key" from *match on, and moves that past the pieces that are equal. */
-static int
-compare_row(FileCursor *cursor, int row, Bytes key, KeyMatch *match)
-{
-	StringInfo piece = &cursor->key_part;
-
-	for (; match->part < cursor->schema->nkeys; match->part++)
-	{
-		int order;
-
-		piece->len = 0;
-		append_key_piece(cursor, match->part, row, piece);
-		order = bytes_compare(bytes_of(piece->data, piece->len),
-							  bytes_of(key.data + match->len, Min(key.len - match->len, (size_t) piece->len)));
-		if (order != 0)
-			return order;
-		match->len += piece->len;
-	}
-	return match->len == key.len ? 0 : -1;
-}
-
-int
-filecursor_search(FileCursor *cursor, Bytes key, int from, bool *equal)
-{
-	KeyMatch below = {first_key_piece(cursor), 0};
-	KeyMatch above = below;
-	int low = from;
-	int high = cursor->rows;
-
-	*equal = false;
-	if (key.len == 0)
-		return from;
-	if (cursor->key_part.data == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(cursor->access.context);
-
-		initStringInfo(&cursor->key_part);
-		MemoryContextSwitchTo(caller);
-	}
-	while (low < high)
-	{
-		/* Rows between two others share the pieces that both share with the key. */
-		KeyMatch match = below.part < above.part ? below : above;
-		int middle = (low + high) / 2;
-		int order = compare_row(cursor, middle, key, &match);
-
-		if (order == 0)
-		{
-			*equal = true;
-			return middle;
-		}
-		if (order < 0)
-		{
-			low = middle + 1;
-			below = match;
-		}
-		else
-		{
-			high = middle;
-			above = match;
-		}
-	}
-	return low;
-}
-
 void
 filecursor_stamp(FileCursor *cursor, int row, RowStamp *stamp)
 {
-	uint64 witness = stamp_field(cursor, KEY_WITNESS, row);
+	uint64 witness = cursor_stamp_field(cursor, KEY_WITNESS, row);
 
-	stamp->seq = stamp_field(cursor, KEY_SEQ, row);
-	stamp->ts = wrapping_add(stamp->seq, stamp_field(cursor, KEY_TS, row));
-	stamp->last_seq = wrapping_add(stamp->seq, stamp_field(cursor, KEY_LAST_SEQ, row));
+	stamp->seq = cursor_stamp_field(cursor, KEY_SEQ, row);
+	stamp->ts = wrapping_add(stamp->seq, cursor_stamp_field(cursor, KEY_TS, row));
+	stamp->last_seq = wrapping_add(stamp->seq, cursor_stamp_field(cursor, KEY_LAST_SEQ, row));
 	stamp->witness = witness == 0 ? -1 : schema_slot_of(cursor->schema, witness - 1);
 	if (witness != 0 && stamp->witness < 0)
-		layout_corrupt(cursor);
+		layout_corrupt(cursor, cursor->file->id);
 }
 
 const Vector *
 filecursor_vector(FileCursor *cursor, int slot)
 {
-	LazyVector *values = column_values(cursor, slot);
+	LazyVector *values = cursor_values(cursor, slot);
 
 	if (!values->decoded)
 		lazy_decode(cursor, values);
@@ -480,7 +388,7 @@ filecursor_vector(FileCursor *cursor, int slot)
 bool
 filecursor_value(FileCursor *cursor, int slot, int row, Value *value)
 {
-	return lazy_get(cursor, column_values(cursor, slot), row, value);
+	return lazy_get(cursor, cursor_values(cursor, slot), row, value);
 }
 
 void

@@ -1,6 +1,6 @@
 /*
  * filecursor.h
- *		The inside of a FileCursor, shared by filecursor.c and filecursor_map.c.
+ *		The inside of a FileCursor, shared by the filecursor*.c files.
  */
 #ifndef WIDECOL_FILECURSOR_H
 #define WIDECOL_FILECURSOR_H
@@ -56,17 +56,35 @@ struct FileCursor
 	OpenFile *file;
 	int block;
 	int rows;
+	int searches; /* in this block */
 
 	CursorTable *tables;
 	int tables_room;
 	LazyVector *stamps[KEY_SECTIONS];
-	StringInfoData key_part;
+	struct SoughtKey *sought;
 	MemoryContextCallback cleanup;
 	CursorColumn *columns[FLEXIBLE_ARRAY_MEMBER]; /* by slot; made at first need */
 };
 
 /* The column's state for the open file. */
 extern CursorColumn *cursor_column(FileCursor *cursor, int slot);
+
+extern LazyVector *cursor_open_values(FileCursor *cursor, int slot);
+
+/* The column's shown values in the current block. */
+static inline LazyVector *
+cursor_values(FileCursor *cursor, int slot)
+{
+	CursorColumn *column = cursor->columns[slot];
+
+	return column != NULL && column->values.serial == cursor->block_serial ? &column->values
+																		   : cursor_open_values(cursor, slot);
+}
+
+extern int64 cursor_stamp_field(FileCursor *cursor, KeySection section, int row);
+
+/* A get waits longer for memory than for anything else, so it asks for the block of every table at once. */
+extern void cursor_prefetch(const FileCursor *cursor);
 
 /* Pins an entry in place of the table's last one.  "family" decides how it is cached. */
 extern const CachedBlock *cursor_load(FileCursor *cursor, int table, int entry, const Family *family);

@@ -56,10 +56,10 @@ free_file(OpenFile *file)
 	{
 		OpenTable *table = &file->tables[i];
 
-		for (int entry = 0; table->blocks != NULL && entry < table->table.entries; entry++)
+		for (int entry = 0; table->homes != NULL && entry < table->table.entries; entry++)
 		{
-			if (table->blocks[entry] != NULL)
-				blockcache_evict(table->blocks[entry]);
+			if (table->homes[entry].block != NULL)
+				blockcache_evict(table->homes[entry].block);
 		}
 		filetable_release(&table->table);
 	}
@@ -109,13 +109,13 @@ openfile_table(OpenFile *file, const FileAccess *access, int table)
 	OpenTable *open = &file->tables[table];
 	ChunkMap *chunks = &open->table.chunks;
 
-	if (open->blocks != NULL)
+	if (open->homes != NULL)
 		return open;
 	if (chunks->tids == NULL)
 		chunks->tids = MemoryContextAlloc(file->context, sizeof(ItemPointerData) * chunk_count(chunks->bytes));
 	if (open->table.ldb == NULL)
 		filetable_open(&open->table, access);
-	open->blocks = MemoryContextAllocZero(file->context, sizeof(CachedBlock *) * open->table.entries);
+	open->homes = MemoryContextAllocZero(file->context, sizeof(BlockHome) * open->table.entries);
 	account(file);
 	return open;
 }

@@ -15,7 +15,7 @@ typedef struct OpenTable
 {
 	FileTable table;
 	uint32 checksum;
-	CachedBlock **blocks; /* the homes of its entries, once it is open */
+	BlockHome *homes; /* one for each entry, once it is open */
 } OpenTable;
 
 typedef struct OpenColumn
