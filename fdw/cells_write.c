@@ -249,8 +249,7 @@ parse_value(CellsWriter *writer, int column, char *string)
 	Oid parameter;
 	Datum datum;
 
-	/* A domain over a map is about the whole object, not one value in it. */
-	getTypeInputInfo(attr->role == ATTR_MAP ? JSONBOID : definition->atttypid, &function, &parameter);
+	getTypeInputInfo(definition->atttypid, &function, &parameter);
 	if (!OidIsValid(writer->inputs[column].fn_oid))
 	{
 		cells_require(&writer->layout, attnum, writer->user, ACL_INSERT);

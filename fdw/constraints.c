@@ -26,6 +26,7 @@ typedef struct PutChecks
 	ResultRelInfo *target;
 	const WideTable *table;
 	bool always;
+	bool sums;		   /* a check reads a counter, so it says nothing of the amount that a Put adds */
 	Bitmapset *inputs; /* attnums; a Put that gives a plain value for each needs no read */
 	bool *generated;   /* NULL if no column is */
 	TupleTableSlot *merged;
@@ -126,6 +127,8 @@ add_condition(PutChecks *checks, Node *expr)
 	if (bms_get_singleton_member(cells, &attnum) && checks->table->attrs[attnum - 1].role != ATTR_COUNTER &&
 		checks->table->attrs[attnum - 1].role != ATTR_MAP)
 		return;
+	for (attnum = bms_next_member(cells, -1); attnum >= 0; attnum = bms_next_member(cells, attnum))
+		checks->sums |= checks->table->attrs[attnum - 1].role == ATTR_COUNTER;
 	checks->inputs = bms_join(checks->inputs, cells);
 }
 
@@ -238,10 +241,14 @@ constraints_check_put(PutChecks *checks, RowEditor *editor, EState *estate, Byte
 	static const char merges[] = "The key already has a row, and an INSERT merges with it.";
 	StoredRow old;
 
+	if (!checks->sums)
+		constraints_check(checks->target, *row, estate, CMD_INSERT);
 	if (put_settles_inputs(checks, *row))
 		return NULL;
 	rowwriter_lock(editor->writer, key, ROWLOCK_EXCLUSIVE, LockWaitBlock);
 	old = rowwriter_read(editor->writer, key);
+	if (old.scanner == NULL && checks->sums)
+		constraints_check(checks->target, *row, estate, CMD_INSERT);
 	if (old.scanner == NULL)
 		return NULL;
 	if (checks->merged == NULL)

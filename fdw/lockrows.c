@@ -34,11 +34,9 @@ static ExecutorStart_hook_type next_executor_start;
 
 /* The copy of a partition's or child's row has the row type of the table that the query names. */
 static void
-encode_key(RowLocker *locker, Relation rel, Datum whole_row)
+encode_inherited_key(RowLocker *locker, Relation rel, HeapTupleHeader row)
 {
 	const WideTable *table = locker->table;
-	HeapTupleHeader row = DatumGetHeapTupleHeader(whole_row);
-	bool own_type = HeapTupleHeaderGetTypeId(row) == rel->rd_rel->reltype;
 	Datum *values = palloc(table->natts * sizeof(Datum));
 	bool *isnull = palloc(table->natts * sizeof(bool));
 
@@ -47,35 +45,37 @@ encode_key(RowLocker *locker, Relation rel, Datum whole_row)
 		AttrNumber attnum = table->keys[i].attnum;
 		const char *name = NameStr(TupleDescAttr(RelationGetDescr(rel), attnum - 1)->attname);
 
-		values[attnum - 1] = own_type ? GetAttributeByNum(row, attnum, &isnull[attnum - 1])
-									  : GetAttributeByName(row, name, &isnull[attnum - 1]);
+		values[attnum - 1] = GetAttributeByName(row, name, &isnull[attnum - 1]);
 	}
 	tuple_encode_key(table, values, isnull, &locker->key);
 }
 
-/* Leaves "slot" empty for a row that is to be skipped. */
-static void
+/* Returns false for a row that is to be skipped.  "slot" has the row as the scan saw it, or is empty. */
+static bool
 lock_row(RowLocker *locker, const ExecRowMark *mark, TupleTableSlot *slot, bool *updated)
 {
 	RowLockMode mode = mark->strength >= LCS_FORNOKEYUPDATE ? ROWLOCK_EXCLUSIVE : ROWLOCK_SHARE;
 	StoredRow now;
 	RowFate fate;
 
-	if (!rowwriter_lock_seen(locker->writer, &locker->key, mode, mark->waitPolicy, &fate))
-		return;
-	if (fate == ROW_WRITTEN_BY_COMMAND || fate == ROW_WRITTEN_BY_LATER_COMMAND)
-		return;
+	if (!rowwriter_lock_seen(locker->writer, &locker->key, mode, mark->waitPolicy, &fate) ||
+		fate == ROW_WRITTEN_BY_COMMAND || fate == ROW_WRITTEN_BY_LATER_COMMAND)
+		return false;
 	*updated = fate == ROW_WRITTEN_BY_OTHERS;
 	if (*updated)
 		rowwriter_refuse_stale_snapshot(false);
 
 	/* The row is needed even if unchanged: another table's row can cause a recheck. */
-	now = rowwriter_read(locker->writer, bytes_of(locker->key.data, locker->key.len));
-	if (now.scanner == NULL)
-		return;
-	tuple_read_row(locker->table, now.scanner, now.row, slot);
+	if (*updated || TupIsNull(slot))
+	{
+		now = rowwriter_read(locker->writer, bytes_of(locker->key.data, locker->key.len));
+		if (now.scanner == NULL)
+			return false;
+		tuple_read_row(locker->table, now.scanner, now.row, slot);
+	}
 	ExecMaterializeSlot(slot);
 	slot->tts_tableOid = mark->relid;
+	return true;
 }
 
 void
@@ -83,10 +83,18 @@ lockrows_refetch(EState *estate, ExecRowMark *mark, Datum whole_row, TupleTableS
 {
 	RowLocker *locker = mark->ermExtra;
 	MemoryContext caller = MemoryContextSwitchTo(locker->row_context);
+	HeapTupleHeader row = DatumGetHeapTupleHeader(whole_row);
 
 	ExecClearTuple(slot);
-	encode_key(locker, mark->relation, whole_row);
-	lock_row(locker, mark, slot, updated);
+	if (HeapTupleHeaderGetTypeId(row) == mark->relation->rd_rel->reltype)
+	{
+		ExecStoreHeapTupleDatum(PointerGetDatum(row), slot);
+		tuple_encode_key(locker->table, slot->tts_values, slot->tts_isnull, &locker->key);
+	}
+	else
+		encode_inherited_key(locker, mark->relation, row);
+	if (!lock_row(locker, mark, slot, updated))
+		ExecClearTuple(slot);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(locker->row_context);
 }

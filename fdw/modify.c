@@ -368,7 +368,8 @@ exec_insert(EState *estate, ResultRelInfo *target, TupleTableSlot *row, TupleTab
 	slot_getallattrs(row);
 	if (unlikely(state->awaits_first_row))
 		meet_first_row(state, estate, row);
-	constraints_check(target, row, estate, state->node->operation);
+	if (state->put_checks == NULL)
+		constraints_check(target, row, estate, state->node->operation);
 	row = state->cells != NULL ? cells_insert(state->cells, row) : insert_row(state, estate, row);
 	MemoryContextSwitchTo(caller);
 	return row;
@@ -378,8 +379,10 @@ exec_insert(EState *estate, ResultRelInfo *target, TupleTableSlot *row, TupleTab
 static StoredRow
 locked_row(ModifyState *state)
 {
-	StoredRow found = rowwriter_read(state->editor.writer, modify_key(state));
+	StoredRow found = state->scanned;
 
+	if (found.scanner == NULL)
+		found = rowwriter_read(state->editor.writer, modify_key(state));
 	if (found.scanner == NULL)
 		elog(ERROR, "locked row of \"%s\" has vanished", RelationGetRelationName(state->target->ri_RelationDesc));
 	return found;

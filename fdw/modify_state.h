@@ -29,6 +29,7 @@ typedef struct ModifyState
 	bool *assigned;						/* by attnum - 1 */
 	bool *changed;
 	bool partial_old_row; /* see modify_needs_old_row() */
+	StoredRow scanned;	  /* the locked row, if the subplan has it at hand as it is now */
 	StringInfoData new_key;
 
 	/* A cells_of table has only this, "node" and "target". */
@@ -63,7 +64,7 @@ extern void constraints_check_update(ModifyState *state, TupleTableSlot *row, St
 extern struct PutChecks *constraints_plan_puts(ResultRelInfo *target, const WideTable *table);
 
 /*
- * Checks the row that a Put leads to, if the Put alone does not tell, under an
+ * Checks a Put, and if that does not tell, the row that it leads to, under an
  * exclusive lock.  May change *row's generated columns, and then returns the
  * "replaced" of rowedit_put(); otherwise NULL.
  */

@@ -12,6 +12,7 @@
 
 #include "executor/executor.h"
 #include "fdw/modify_state.h"
+#include "fdw/rowscan.h"
 #include "fdw/tuple.h"
 #include "lib/ilist.h"
 #include "miscadmin.h"
@@ -115,14 +116,24 @@ evaluate_again(ModifyState *state, TupleTableSlot *plan_row)
 	return plan_row;
 }
 
+/* Where the subplan is just a scan of the table, its scanner is still at the row. */
+static Scanner *
+scanner_of_target(const ModifyState *state, PlanState *subplan, int *row)
+{
+	if (!IsA(subplan, ForeignScanState) || ((Scan *) subplan->plan)->scanrelid != state->target->ri_RangeTableIndex)
+		return NULL;
+	return rowscan_last_row(subplan, row);
+}
+
 /* Returns NULL for a row that the statement leaves alone after all. */
 static TupleTableSlot *
-lock_row(ModifyState *state, TupleTableSlot *plan_row)
+lock_row(ModifyState *state, PlanState *subplan, TupleTableSlot *plan_row)
 {
 	RowFate fate;
 
 	encode_old_key(state, plan_row);
 	(void) rowwriter_lock_seen(state->editor.writer, &state->key, ROWLOCK_EXCLUSIVE, LockWaitBlock, &fate);
+	state->scanned.scanner = fate == ROW_UNCHANGED ? scanner_of_target(state, subplan, &state->scanned.row) : NULL;
 	if (fate == ROW_WRITTEN_BY_LATER_COMMAND)
 		refuse_triggered_change(state);
 	if (fate == ROW_WRITTEN_BY_OTHERS)
@@ -145,7 +156,7 @@ next_locked_row(PlanState *subplan)
 		if (state == NULL)
 			return plan_row;
 		caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
-		plan_row = lock_row(state, plan_row);
+		plan_row = lock_row(state, subplan, plan_row);
 		MemoryContextSwitchTo(caller);
 		if (!TupIsNull(plan_row))
 			return plan_row;

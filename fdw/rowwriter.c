@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "common/hashfn.h"
 #include "storage/lockdefs.h"
 #include "fdw/index.h"
 #include "fdw/rowwriter.h"
@@ -18,6 +19,9 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+
+/* Keys that come in no order show that within this many. */
+#define FIRST_KEYS 16
 
 /* Counts the records that this backend has ever added to a table. */
 typedef struct WriteCount
@@ -60,6 +64,7 @@ struct RowWriter
 	IndexWriter *indexes;
 	bool searchable;
 	uint64 earlier_spills; /* of the buffers before this one */
+	uint64 earlier_records;
 
 	WriteCount *count;
 	uint64 count_at_begin;
@@ -69,10 +74,20 @@ struct RowWriter
 	/* No key that this writer has added is higher.  Kept from the first look at a row on. */
 	StringInfoData highest;
 	bool highest_known;
+	uint32 first_hashes[FIRST_KEYS]; /* of the keys that it added first, if highest_known */
 
 	Lookout *lookouts[LOOKOUT_KINDS];
 	MoveTrail *trail;
 };
+
+/* A cursor's views outlive a savepoint, and may show what its rollback has undone. */
+static uint64 rollbacks;
+
+static void
+count_rollback(SubXactEvent event, SubTransactionId self, SubTransactionId parent, void *arg)
+{
+	rollbacks += event == SUBXACT_EVENT_ABORT_SUB;
+}
 
 static WriteCount *
 write_count_of(Oid relid)
@@ -86,6 +101,7 @@ write_count_of(Oid relid)
 		HASHCTL shape = {.keysize = sizeof(Oid), .entrysize = sizeof(WriteCount)};
 
 		counts = hash_create("widecol write counts", 16, &shape, HASH_ELEM | HASH_BLOBS);
+		RegisterSubXactCallback(count_rollback, NULL);
 	}
 	count = hash_search(counts, &relid, HASH_ENTER, &found);
 	if (!found)
@@ -124,6 +140,7 @@ end_buffer(RowWriter *writer)
 	if (writer->buffer == NULL)
 		return;
 	writer->earlier_spills = spills_of(writer) + 1;
+	writer->earlier_records = writer->added;
 	writebuffer_end(writer->buffer);
 	writer->buffer = NULL;
 	index_writer_end(writer->indexes);
@@ -172,11 +189,11 @@ spill_others(RowWriter *writer)
 	}
 }
 
-/* Changes whenever more of this backend's writes to the table may have become readable. */
+/* Changes whenever a view may see other writes of this backend to the table. */
 static uint64
 own_writes(const RowWriter *writer)
 {
-	return records_of_others(writer) + spills_of(writer);
+	return records_of_others(writer) + spills_of(writer) + (records_of_others(writer) > 0 ? rollbacks : 0);
 }
 
 static bool
@@ -285,6 +302,28 @@ find_buffered(RowWriter *writer, Bytes key, Bytes *record)
 	return writer->buffer != NULL && writebuffer_find(writer->buffer, key, record);
 }
 
+static inline uint32
+hash_of(Bytes key)
+{
+	return hash_bytes((const unsigned char *) key.data, (int) key.len);
+}
+
+static bool
+may_have_spilled(const RowWriter *writer, Bytes key)
+{
+	uint32 hash;
+
+	if (!writer->highest_known || spills_of(writer) > writer->earlier_spills || writer->earlier_records > FIRST_KEYS)
+		return true;
+	hash = hash_of(key);
+	for (uint64 i = 0; i < writer->earlier_records; i++)
+	{
+		if (writer->first_hashes[i] == hash)
+			return true;
+	}
+	return false;
+}
+
 RowFate
 rowwriter_fate(RowWriter *writer, Bytes key)
 {
@@ -296,7 +335,7 @@ rowwriter_fate(RowWriter *writer, Bytes key)
 		return ROW_WRITTEN_BY_COMMAND;
 	if (nested)
 		spill_others(writer);
-	if ((ours || nested) && differs_from_snapshot(writer, SEES_COMMAND, key))
+	if ((nested || (ours && may_have_spilled(writer, key))) && differs_from_snapshot(writer, SEES_COMMAND, key))
 		return ROW_WRITTEN_BY_COMMAND;
 	if (nested && differs_from_snapshot(writer, SEES_TRANSACTION, key))
 		return ROW_WRITTEN_BY_LATER_COMMAND;
@@ -416,8 +455,10 @@ begin_buffer(RowWriter *writer)
 }
 
 static void
-raise_highest(RowWriter *writer, Bytes key)
+remember_key(RowWriter *writer, Bytes key)
 {
+	if (writer->added < FIRST_KEYS)
+		writer->first_hashes[writer->added] = hash_of(key);
 	if (bytes_compare(key, bytes_of(writer->highest.data, writer->highest.len)) > 0)
 	{
 		resetStringInfo(&writer->highest);
@@ -432,7 +473,7 @@ rowwriter_add(RowWriter *writer, Bytes record)
 	if (unlikely(writer->buffer == NULL))
 		begin_buffer(writer);
 	if (writer->highest_known)
-		raise_highest(writer, record_key(record));
+		remember_key(writer, record_key(record));
 	writer->added++;
 	writer->count->records++;
 	writebuffer_add(writer->buffer, record);

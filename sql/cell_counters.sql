@@ -46,13 +46,16 @@ INSERT INTO t VALUES ('set', 1);
 TABLE t;
 
 -- A CHECK holds for the sum, and each sum is a version.
-CREATE FOREIGN TABLE stock (k text, n bigint OPTIONS (counter 'true') CHECK (n <= 10))
+CREATE FOREIGN TABLE stock (k text, n bigint OPTIONS (counter 'true') CHECK (n BETWEEN 0 AND 10))
     SERVER widecol OPTIONS (rowkey 'k', versions '3');
 CREATE FOREIGN TABLE stock_cells (k text, family text, qualifier text, ts timestamptz, value text)
     SERVER widecol OPTIONS (cells_of 'stock');
 INSERT INTO stock VALUES ('a', 4);
 INSERT INTO stock VALUES ('a', 4);
 INSERT INTO stock VALUES ('a', 4);
+INSERT INTO stock VALUES ('a', -3);
+INSERT INTO stock VALUES ('a', -6);
+INSERT INTO stock VALUES ('b', -1);
 SELECT value FROM stock_cells;
 
 -- A cell put sets it.

@@ -51,6 +51,18 @@ TRUNCATE t;
 ROLLBACK;
 SELECT * FROM t ORDER BY k;
 
+-- A locking cursor passes over a row that its transaction has changed since, unless that was undone.
+BEGIN;
+INSERT INTO t VALUES ('3', 3), ('4', 4);
+DECLARE locking CURSOR FOR SELECT * FROM t FOR UPDATE;
+DELETE FROM t WHERE k = '3';
+SAVEPOINT before_update;
+UPDATE t SET a = 0 WHERE k = '2';
+FETCH locking;
+ROLLBACK TO before_update;
+FETCH ALL locking;
+ROLLBACK;
+
 -- A generic plan, and EXPLAIN, which writes only with ANALYZE.
 PREPARE bump(text) AS UPDATE t SET a = a + 1 WHERE k = $1;
 SET plan_cache_mode = force_generic_plan;

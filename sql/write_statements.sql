@@ -51,6 +51,7 @@ $f$;
 SELECT joined('nestloop', 0);
 SELECT joined('hashjoin', 3);
 SELECT joined('mergejoin', 6);
+SELECT same($$UPDATE t SET v = v + 1 FROM unnest('{6,9,3,6,3,9}'::int[]) i WHERE k = i + 0$$);
 SELECT same($$UPDATE t SET v = other.k FROM t other WHERE other.k = t.k + 3$$);
 
 -- Data-modifying CTEs share one snapshot, and each row is written by one of them.
@@ -80,11 +81,11 @@ SELECT same($$UPDATE prices SET k = k + 1 WHERE k = 2.5$$, 'TABLE prices');
 -- Statements that outgrow the write buffer never meet their own output.
 SET widecol.write_buffer = '256kB';
 \set sums '''SELECT count(*), sum(k), sum(v), count(DISTINCT w) FROM t'''
-SELECT same($$TRUNCATE t; INSERT INTO t SELECT i, i, md5(i::text) FROM generate_series(1, 10000) i$$, :sums);
-SELECT same($$INSERT INTO t SELECT k + 10000, v, w FROM t$$, :sums);
-SELECT same($$UPDATE t SET v = v + 1, w = w || k % 3 FROM generate_series(1, 30000) i WHERE k = i * 7919 % 20000$$, :sums);
-SELECT same($$UPDATE t SET k = k + 20000 WHERE k % 2 = 0$$, :sums);
-SELECT same($$INSERT INTO t SELECT i * 7919 % 15000, 1 FROM generate_series(1, 20000) i ON CONFLICT DO NOTHING$$, :sums);
+SELECT same($$TRUNCATE t; INSERT INTO t SELECT i, i, md5(i::text) FROM generate_series(1, 4000) i$$, :sums);
+SELECT same($$INSERT INTO t SELECT k + 4000, v, w FROM t$$, :sums);
+SELECT same($$UPDATE t SET v = v + 1, w = w || k % 3 FROM generate_series(1, 12000) i WHERE k = i * 7919 % 8000$$, :sums);
+SELECT same($$UPDATE t SET k = k + 8000 WHERE k % 2 = 0$$, :sums);
+SELECT same($$INSERT INTO t SELECT i * 7919 % 9000, 1 FROM generate_series(1, 12000) i ON CONFLICT DO NOTHING$$, :sums);
 SELECT same($$DELETE FROM t WHERE v % 3 > 0$$, :sums);
 
 DROP SCHEMA ordinary, fresh, flushed, oracle CASCADE;

@@ -17,8 +17,8 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
-/* Keys of one store and mode that a transaction locks one by one. */
-#define KEYS_PER_STORE 16384
+/* Keys of one store and mode that a transaction locks one by one: enough to give 10,000 rows new keys. */
+#define KEYS_PER_STORE 20480
 
 /* Once it holds this many in all stores together, it gets only a few in each further one. */
 #define KEYS_PER_TRANSACTION 65536
