@@ -45,7 +45,8 @@ for my $job (
 is( $db->query_safe( 'SELECT ' . statistic( 't', 'least(failed_flushes, failed_compactions, failed_splits) > 2' ) ),
     't', 'the failures are counted' );
 
-$db->query_safe( twin_tables('big') . put_both( 'big', '1, 60000' ) );
+$db->query_safe( twin_tables('big') );
+$db->query_safe( put_both( 'big', "$_, 60000, 3" ) ) for 1 .. 3;
 for my $job ( q{flush('big')}, q{compact('big', true)}, q{split_region('big', '30000')} ) {
     sql_fails( $node, "SET statement_timeout = 3; SELECT widecol.$job", qr/57014/, "a timeout ends $job" );
     $db->query_safe(q{SELECT widecol.flush('big')});
