@@ -115,7 +115,7 @@ $node->pgbench(
     "--no-vacuum --client=4 --transactions=150 --random-seed=$seed",
     0,
     [qr{processed: 600/600}],
-    [qr/^$/],
+    [qr/\A[^\n]*random seed[^\n]*\n\z/],
     'concurrent writes to a few rows',
     {
         '060_writes' => <<~'SQL' } );
