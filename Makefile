@@ -19,7 +19,6 @@ REGRESS_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8 --no-locale
 ISOLATION = $(call tests_in,create_server_for_specs,specs/*.spec)
 ISOLATION_OPTS = $(REGRESS_OPTS)
 TAP_TESTS = 1
-PROVE_FLAGS = -I t/lib
 
 PG_CPPFLAGS = -MMD -MP
 OPTIMIZE ?= -O2
@@ -35,6 +34,8 @@ override with_llvm = no
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
+
+PG_PROVE_FLAGS += -I t/lib
 
 ifeq ($(MAJORVERSION),15)
 $(C_SOURCES:.c=.o): override CPPFLAGS += -include fdw/pg15_exports.h
