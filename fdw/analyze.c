@@ -4,11 +4,14 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
+#include "access/heaptoast.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "commands/vacuum.h"
 #include "fdw/analyze.h"
 #include "utils/array.h"
+#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/sampling.h"
@@ -27,9 +30,31 @@ typedef struct Reservoir
 	double seen;
 	double skip; /* rows to pass before the next one is taken */
 	ReservoirStateData state;
+	Datum *stand_ins; /* by attnum - 1; 0 until needed */
 	MemoryContext sample_context;
 	MemoryContext row_context;
 } Reservoir;
+
+/*
+ * ANALYZE only counts long values, and of an ordinary table holds just their
+ * TOAST pointers.  Here a pointer to the column's first long value stands for all.
+ */
+static Datum
+stand_in_for(Reservoir *reservoir, int column, Datum value)
+{
+	if (reservoir->stand_ins[column] == (Datum) 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(reservoir->sample_context);
+		varatt_indirect target = {(struct varlena *) DatumGetPointer(datumCopy(value, false, -1))};
+		char *pointer = palloc(INDIRECT_POINTER_SIZE);
+
+		SET_VARTAG_EXTERNAL(pointer, VARTAG_INDIRECT);
+		memcpy(VARDATA_EXTERNAL(pointer), &target, sizeof(target));
+		reservoir->stand_ins[column] = PointerGetDatum(pointer);
+		MemoryContextSwitchTo(caller);
+	}
+	return reservoir->stand_ins[column];
+}
 
 static HeapTuple
 form_row(Reservoir *reservoir, Scanner *scanner, int row)
@@ -41,7 +66,12 @@ form_row(Reservoir *reservoir, Scanner *scanner, int row)
 	HeapTuple tuple;
 
 	for (int i = 0; i < natts; i++)
+	{
 		values[i] = tuple_read_attr(reservoir->table, scanner, row, (AttrNumber) (i + 1), &isnull[i]);
+		if (!isnull[i] && TupleDescAttr(RelationGetDescr(reservoir->relation), i)->attlen == -1 &&
+			VARSIZE_ANY(DatumGetPointer(values[i])) > TOAST_TUPLE_THRESHOLD)
+			values[i] = stand_in_for(reservoir, i, values[i]);
+	}
 	MemoryContextSwitchTo(reservoir->sample_context);
 	tuple = heap_form_tuple(RelationGetDescr(reservoir->relation), values, isnull);
 	MemoryContextSwitchTo(caller);
@@ -92,6 +122,7 @@ acquire_rows(Relation relation, int elevel, HeapTuple *rows, int room, double *t
 	const Batch *batch;
 
 	reservoir_init_selection_state(&reservoir.state, room);
+	reservoir.stand_ins = palloc0(sizeof(Datum) * reservoir.table->natts);
 	reservoir.sample_context = CurrentMemoryContext;
 	probe_begin(&probe, reservoir.table);
 	reservoir.row_context = AllocSetContextCreate(CurrentMemoryContext, "widecol sample row", ALLOCSET_DEFAULT_SIZES);

@@ -60,4 +60,13 @@ SELECT pg_temp.judge(1.5, 'TABLE calls', 'SELECT FROM calls WHERE phone > 400');
 ANALYZE growing;
 INSERT INTO growing SELECT i, i % 5 FROM generate_series(101, 5000) i;
 SELECT pg_temp.judge(1.5, 'SELECT FROM growing WHERE v = 3');
+
+-- Long values are counted, but not held in memory, also for a partitioned parent.
+CREATE TABLE papers (k integer, body text, marks integer[]) PARTITION BY RANGE (k);
+CREATE FOREIGN TABLE all_papers PARTITION OF papers DEFAULT SERVER widecol OPTIONS (rowkey 'k');
+INSERT INTO papers SELECT i, CASE WHEN i % 4 > 0 THEN repeat(md5(i::text), 200) END, array_fill(i, '{1000}')
+FROM generate_series(1, 100) i;
+ANALYZE papers;
+SELECT tablename, attname, null_frac, n_distinct, avg_width < 100 FROM pg_stats
+WHERE tablename LIKE '%papers' AND attname <> 'k' ORDER BY 1, 2;
 :DROP_TWINS;
