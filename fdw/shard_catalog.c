@@ -29,8 +29,8 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-/* A shard grows with no ANALYZE to say so, and postgres_fdw sends no ORDER BY for a handful of rows. */
-#define LEAST_ESTIMATE 1000000
+/* A new shard grows with no ANALYZE to say so. */
+#define LEAST_ESTIMATE 10000
 
 PG_FUNCTION_INFO_V1(widecol_shard_ranges);
 PG_FUNCTION_INFO_V1(widecol_shard_key);

@@ -10,12 +10,18 @@
 
 #include "access/relation.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_type.h"
 #include "commands/event_trigger.h"
 #include "executor/executor.h"
 #include "executor/spi.h"
 #include "fdw/shard.h"
+#include "nodes/makefuncs.h"
 #include "nodes/supportnodes.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
 #include "optimizer/plancat.h"
+#include "optimizer/prep.h"
+#include "partitioning/partdesc.h"
 #include "storage/cell.h"
 #include "storage/settings.h"
 #include "utils/fmgroids.h"
@@ -27,6 +33,7 @@ PG_FUNCTION_INFO_V1(widecol_shard_hooks);
 PG_FUNCTION_INFO_V1(widecol_shard_altered);
 
 static get_relation_info_hook_type next_relation_info;
+static set_rel_pathlist_hook_type next_pathlist;
 static ExecutorStart_hook_type next_executor_start;
 
 Datum
@@ -94,6 +101,41 @@ add_implied_ranges(PlannerInfo *root, Index relid, PartitionKey key)
 	}
 }
 
+static bool
+has_only_foreign_partitions(Relation rel)
+{
+	PartitionDesc partitions = RelationGetPartitionDesc(rel, false);
+
+	for (int i = 0; i < partitions->nparts; i++)
+	{
+		if (get_rel_relkind(partitions->oids[i]) != RELKIND_FOREIGN_TABLE)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * FOR UPDATE, and an UPDATE or DELETE that reads this table, ask for the ctid of
+ * its rows, which a shard refuses.  Only an ordinary partition would need it.
+ */
+static void
+drop_unused_ctid(PlannerInfo *root, Index relid, Relation rel)
+{
+	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, relid);
+	const char *name = mark != NULL ? psprintf("ctid%u", mark->rowmarkId) : NULL;
+	ListCell *cell;
+
+	if (mark == NULL || !has_only_foreign_partitions(rel))
+		return;
+	foreach(cell, root->processed_tlist)
+	{
+		TargetEntry *entry = lfirst(cell);
+
+		if (entry->resjunk && entry->resname != NULL && strcmp(entry->resname, name) == 0)
+			entry->expr = (Expr *) makeNullConst(TIDOID, -1, InvalidOid);
+	}
+}
+
 static void
 on_relation_info(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *info)
 {
@@ -102,11 +144,61 @@ on_relation_info(PlannerInfo *root, Oid relid, bool inherited, RelOptInfo *info)
 		Relation rel = relation_open(relid, NoLock);
 
 		if (shard_is_distributed(rel))
+		{
 			add_implied_ranges(root, info->relid, RelationGetPartitionKey(rel));
+			drop_unused_ctid(root, info->relid, rel);
+		}
 		relation_close(rel, NoLock);
 	}
 	if (next_relation_info != NULL)
 		next_relation_info(root, relid, inherited, info);
+}
+
+static bool
+is_shard(PlannerInfo *root, const RelOptInfo *info)
+{
+	const RangeTblEntry *parent;
+	Relation rel;
+	bool distributed;
+
+	if (info->reloptkind != RELOPT_OTHER_MEMBER_REL || !OidIsValid(info->serverid))
+		return false;
+	parent = planner_rt_fetch(root->append_rel_array[info->relid]->parent_relid, root);
+	if (parent->rtekind != RTE_RELATION)
+		return false;
+	rel = relation_open(parent->relid, NoLock);
+	distributed = shard_is_distributed(rel);
+	relation_close(rel, NoLock);
+	return distributed;
+}
+
+/*
+ * postgres_fdw prices an ORDER BY at a fifth of a scan of the whole shard, however
+ * few rows it returns.  A shard has its rows in key order, and sorts others as
+ * fast as the coordinator does.
+ */
+static void
+price_order_by_rows(RelOptInfo *info)
+{
+	const Path *cheapest = linitial(info->pathlist);
+	ListCell *cell;
+
+	for_each_from(cell, info->pathlist, 1)
+	{
+		Path *path = lfirst(cell);
+
+		if (path->pathkeys != NIL && path->param_info == cheapest->param_info)
+			path->total_cost = Min(path->total_cost, cheapest->total_cost + path->rows * cpu_operator_cost);
+	}
+}
+
+static void
+on_pathlist(PlannerInfo *root, RelOptInfo *info, Index relid, RangeTblEntry *entry)
+{
+	if (info->pathlist != NIL && is_shard(root, info))
+		price_order_by_rows(info);
+	if (next_pathlist != NULL)
+		next_pathlist(root, info, relid, entry);
 }
 
 /* postgres_fdw passes no setting on, so the shards would answer as of now. */
@@ -153,6 +245,8 @@ shard_hooks_init(void)
 {
 	next_relation_info = get_relation_info_hook;
 	get_relation_info_hook = on_relation_info;
+	next_pathlist = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = on_pathlist;
 	next_executor_start = ExecutorStart_hook;
 	ExecutorStart_hook = on_executor_start;
 }

@@ -115,13 +115,14 @@ for my $query (
     q{SELECT * FROM %s WHERE phone LIKE 'B_5' AND tags ? 't1'},
     q{SELECT * FROM %s ORDER BY phone DESC, started LIMIT 40 OFFSET 700},
     q{SELECT phone, count(*), sum(duration) FROM %s GROUP BY phone},
+    q{SELECT * FROM %s WHERE phone IN ('12', 'B1') FOR UPDATE},
     q{SELECT c.* FROM (VALUES ('12'), ('é3')) v (phone) LEFT JOIN %s c ON c.phone = v.phone AND c.phone ^@ '1'},
   )
 {
     same_rows( $node, sprintf( $query, 'calls' ), sprintf( $query, 'plain' ), $query );
 }
 
-my ( $on_s1, $on_s2 ) = statements_of(q{SELECT peer FROM calls WHERE phone = 'B1' ORDER BY started DESC LIMIT 10});
+my ( $on_s1, $on_s2 ) = statements_of(q{SELECT peer FROM calls WHERE phone = 'B1' ORDER BY started DESC});
 like(
     $on_s2,
     qr/SELECT started, peer FROM .* WHERE .*phone = 'B1'.* ORDER BY started DESC/,
@@ -152,6 +153,11 @@ is( query(q{SELECT count(DISTINCT id), min(id), min(duration) FROM calls WHERE p
 sql_fails( $node, "COPY calls (phone, started, peer) FROM STDIN;\nBbad\t1\tq\nBbad\t2\t\\N\n\\.\n",
     qr/23502/, 'a fault in the last batch fails the COPY' );
 query(q{DELETE FROM calls WHERE peer = 'q'});
+
+is( query(<<~'SQL'), query('SELECT count(*) FROM plain'), 'an UPDATE of a local table can read the shards' );
+    WITH changed AS (UPDATE plain p SET peer = c.peer FROM calls c WHERE c.id = p.id RETURNING 1)
+    SELECT count(*) FROM changed
+    SQL
 
 my $unshipped = 'random() >= 0';
 sql_fails( $node, $_->[0], $_->[1], "refused: $_->[0]" )
