@@ -163,7 +163,7 @@ is_shard(PlannerInfo *root, const RelOptInfo *info)
 
 	if (info->reloptkind != RELOPT_OTHER_MEMBER_REL || !OidIsValid(info->serverid))
 		return false;
-	parent = planner_rt_fetch(root->append_rel_array[info->relid]->parent_relid, root);
+	parent = root->simple_rte_array[root->append_rel_array[info->relid]->parent_relid];
 	if (parent->rtekind != RTE_RELATION)
 		return false;
 	rel = relation_open(parent->relid, NoLock);
