@@ -95,7 +95,7 @@ def queries(bench, calls):
                FROM calls GROUP BY radio HAVING count(*) > 0""",
             None,
         ),
-        ("grouped by phone", "SELECT phone, sum(charge) FROM calls GROUP BY phone", None),
+        ("grouped by phone", sql.BY_PHONE, None),
         ("grouped by cell", "SELECT cell_id, count(*), avg(signal_dbm) FROM calls GROUP BY cell_id", None),
     ]:
         bench.compare(work, statement, parameters)
@@ -298,6 +298,7 @@ def hop(bench, calls):
     for work, statement, parameters in [
         ("`sum(duration)`", sql.SUM, None),
         ("count and sum over a sixth of the keys", sql.RANGE_SUM, None),
+        ("grouped by phone, which the shards can compute", sql.BY_PHONE, None),
         *point_statements(calls, 6000),
         ("insert 1,000 rows in a statement", sql.INSERT_BATCH, calls.new_batches(60)),
     ]:
