@@ -54,6 +54,12 @@ for (
     my ( $name, $contents, $message ) = @{$_};
     sql_fails( $node, copy_command( $contents, q{} ), $message, "$name is refused" );
 }
+sql_fails(
+    $node,
+    copy_command( "calls,name,phone\n7,Al,0138\n", ', HEADER match' ),
+    qr/column name mismatch/,
+    'columns in another order are refused under HEADER match'
+);
 is( $node->safe_psql( 'postgres', 'SELECT count(*) FROM people' ), 0, 'the refused files stored nothing' );
 
 done_testing();
