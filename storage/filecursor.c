@@ -49,9 +49,11 @@ lazy_open(FileCursor *cursor, LazyVector *lazy, int table, Bytes section, int co
 		cursor_corrupt(cursor, table);
 }
 
-static void
+void
 lazy_decode(FileCursor *cursor, LazyVector *lazy)
 {
+	if (lazy->decoded)
+		return;
 	if (lazy->buffer == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(cursor->access.context);
@@ -171,23 +173,29 @@ static void __attribute__((noreturn)) layout_corrupt(const FileCursor *cursor, i
 	store_corrupt(cursor->access.store, SHADOW_CHUNKS, file, "The file's columns are not those of the table.");
 }
 
+static const Directory *
+switch_file(FileCursor *cursor, const FileInfo *file)
+{
+	const Directory *directory;
+
+	close_file(cursor);
+	make_room_for_tables(cursor, file->ntables);
+	directory = openfile_pin(file, &cursor->access, &cursor->file);
+	if (directory->nkeys != cursor->schema->nkeys || directory->salted != (cursor->schema->salt_buckets > 0))
+		layout_corrupt(cursor, file->id);
+	cursor->file_serial = ++cursor->last_serial;
+	cursor->block = -1;
+	return directory;
+}
+
 const BlockInfo *
 filecursor_open(FileCursor *cursor, const FileInfo *file, int *nblocks)
 {
-	if (cursor->file_serial == 0 || cursor->file->id != file->id)
-	{
-		const Directory *directory;
+	bool stays = cursor->file_serial != 0 && cursor->file->id == file->id;
+	const Directory *directory = stays ? &cursor->file->directory : switch_file(cursor, file);
 
-		close_file(cursor);
-		make_room_for_tables(cursor, file->ntables);
-		directory = openfile_pin(file, &cursor->access, &cursor->file);
-		if (directory->nkeys != cursor->schema->nkeys || directory->salted != (cursor->schema->salt_buckets > 0))
-			layout_corrupt(cursor, file->id);
-		cursor->file_serial = ++cursor->last_serial;
-		cursor->block = -1;
-	}
-	*nblocks = cursor->file->directory.nblocks;
-	return cursor->file->directory.blocks;
+	*nblocks = directory->nblocks;
+	return directory->blocks;
 }
 
 void
@@ -380,8 +388,7 @@ filecursor_vector(FileCursor *cursor, int slot)
 {
 	LazyVector *values = cursor_values(cursor, slot);
 
-	if (!values->decoded)
-		lazy_decode(cursor, values);
+	lazy_decode(cursor, values);
 	return &values->vector;
 }
 

@@ -93,6 +93,7 @@ extern void cursor_corrupt(const FileCursor *cursor, int table) __attribute__((n
 
 /* An empty section reads as NULLs. */
 extern void lazy_open(FileCursor *cursor, LazyVector *lazy, int table, Bytes section, int count);
+extern void lazy_decode(FileCursor *cursor, LazyVector *lazy);
 extern bool lazy_read(FileCursor *cursor, LazyVector *lazy, int row, Value *value);
 
 /* False for a NULL. */

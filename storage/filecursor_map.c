@@ -9,6 +9,9 @@
 
 #include "storage/filecursor.h"
 
+/* Up to here, a step at a time beats a binary search. */
+#define NEARBY_CELLS 64
+
 typedef struct MapCursor
 {
 	const Family *family;
@@ -30,8 +33,8 @@ typedef struct MapCursor
 	bool has_shown;
 } MapCursor;
 
-static LazyVector *
-page_section(FileCursor *cursor, MapCursor *map, MapSection section)
+static void
+open_section(FileCursor *cursor, MapCursor *map, MapSection section)
 {
 	LazyVector *lazy = &map->sections[section];
 
@@ -47,7 +50,14 @@ page_section(FileCursor *cursor, MapCursor *map, MapSection section)
 		lazy_open(cursor, lazy, map->table, cachedblock_section(block, (int) section), map->pages[map->page].cells);
 		lazy->serial = map->serial;
 	}
-	return lazy;
+}
+
+static inline LazyVector *
+page_section(FileCursor *cursor, MapCursor *map, MapSection section)
+{
+	if (unlikely(map->open_page != map->page || map->sections[section].serial != map->serial))
+		open_section(cursor, map, section);
+	return &map->sections[section];
 }
 
 static int64
@@ -56,7 +66,7 @@ cell_row(FileCursor *cursor, MapCursor *map, int cell)
 	return lazy_get_int(cursor, page_section(cursor, map, MAP_ROW), cell);
 }
 
-static Bytes
+static inline Bytes
 cell_qualifier(FileCursor *cursor, MapCursor *map, int cell)
 {
 	Value qualifier;
@@ -119,13 +129,39 @@ find_page(const MapCursor *map, Bytes from)
 	return low;
 }
 
+/* Narrows a search to about the row's own cells, which in a scan follow those of the last seek. */
+static void
+bracket_row(const MapCursor *map, const int64 *rows, int *low, int *high)
+{
+	int last = Min(map->cell, *high) - 1;
+
+	if (last < 0 || rows[last] >= map->row)
+		return;
+	*low = last + 1;
+	while (*low < *high && rows[*low] < map->row && *low - last < NEARBY_CELLS)
+		(*low)++;
+	for (int end = *low; end < *high && end - *low < NEARBY_CELLS; end++)
+	{
+		if (rows[end] > map->row)
+			*high = end;
+	}
+}
+
 static int
 find_cell(FileCursor *cursor, MapCursor *map, Bytes from)
 {
+	bool sought_before = map->open_page == map->page;
 	LazyVector *rows = page_section(cursor, map, MAP_ROW);
 	int low = 0;
 	int high = map->pages[map->page].cells;
 
+	if (sought_before && !rows->decoded)
+	{
+		lazy_decode(cursor, rows);
+		lazy_decode(cursor, page_section(cursor, map, MAP_QUALIFIER));
+	}
+	if (sought_before && rows->vector.ints != NULL)
+		bracket_row(map, rows->vector.ints, &low, &high);
 	while (low < high)
 	{
 		int middle = (low + high) / 2;

@@ -366,7 +366,7 @@ static void
 run_store(Bytes input)
 {
 	ByteReader in = reader_of(input);
-	const Piece *piece = list_nth(pieces, (int) (get_varint(&in) % list_length(pieces)));
+	const Piece *piece = list_nth(pieces, (int) (get_varint(&in) % Max(list_length(pieces), 1)));
 	List *statements = query("SELECT seed FROM seeds WHERE target = 'store'");
 	ListCell *cell;
 
