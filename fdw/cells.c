@@ -118,17 +118,19 @@ cells_layout(Relation cells, LOCKMODE lockmode, CellsLayout *layout)
 						errhint("Name the table that it indexes in cells_of.")));
 	layout->table = table;
 	match_columns(cells, beneath, layout);
-	table_close(beneath, NoLock);
 
 	layout->columns = palloc(table->natts * sizeof(AttrNumber));
 	layout->ncolumns = 0;
 	for (int i = 0; i < table->natts; i++)
 	{
 		AttrRole role = table->attrs[i].role;
+		char generated = TupleDescAttr(RelationGetDescr(beneath), i)->attgenerated;
+		bool stored = generated == '\0' || generated == ATTRIBUTE_GENERATED_STORED;
 
-		if (role == ATTR_CELL || role == ATTR_COUNTER || role == ATTR_MAP)
+		if (stored && (role == ATTR_CELL || role == ATTR_COUNTER || role == ATTR_MAP))
 			layout->columns[layout->ncolumns++] = (AttrNumber) (i + 1);
 	}
+	table_close(beneath, NoLock);
 	qsort_arg(layout->columns, layout->ncolumns, sizeof(AttrNumber), compare_columns, table->attrs);
 }
 

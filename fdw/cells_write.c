@@ -446,6 +446,6 @@ cells_writer_end(CellsWriter *writer)
 	write_doomed_cell(writer);
 	if (writer->touched != NULL)
 		settle_touched_rows(writer);
-	rowwriter_end(writer->editor.writer);
+	rowedit_end(&writer->editor);
 	table_close(writer->beneath, NoLock);
 }

@@ -233,7 +233,7 @@ end_writes(EState *estate, ResultRelInfo *target)
 	if (state->cells != NULL)
 		cells_writer_end(state->cells);
 	else
-		rowwriter_end(state->editor.writer);
+		rowedit_end(&state->editor);
 	target->ri_FdwState = NULL;
 }
 

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "common/int.h"
+#include "fdw/putorder.h"
 #include "fdw/rowedit.h"
 #include "fdw/tuple.h"
 #include "miscadmin.h"
@@ -42,7 +43,16 @@ rowedit_begin(RowEditor *editor, const WideTable *table, CommandId cid, Snapshot
 	editor->has_counters = false;
 	for (int i = 0; i < table->natts; i++)
 		editor->has_counters |= table->attrs[i].role == ATTR_COUNTER;
+	editor->order = putorder_begin(table->relid);
 	initStringInfo(&editor->record);
+}
+
+void
+rowedit_end(RowEditor *editor)
+{
+	rowwriter_end(editor->writer);
+	if (editor->order != NULL)
+		putorder_end(editor->order);
 }
 
 int64
@@ -329,6 +339,17 @@ lock_for_increments(RowEditor *editor, Bytes key, const TupleTableSlot *row)
 	}
 }
 
+static bool
+only_adds(const WideTable *table, const TupleTableSlot *row)
+{
+	for (int i = 0; i < table->natts; i++)
+	{
+		if (!row->tts_isnull[i] && (table->attrs[i].role == ATTR_CELL || table->attrs[i].role == ATTR_MAP))
+			return false;
+	}
+	return true;
+}
+
 void
 rowedit_put(RowEditor *editor, Bytes key, TupleTableSlot *row, const bool *replaced)
 {
@@ -339,6 +360,8 @@ rowedit_put(RowEditor *editor, Bytes key, TupleTableSlot *row, const bool *repla
 		lock_for_increments(editor, key, row);
 	else
 		rowwriter_lock(editor->writer, key, ROWLOCK_PUT, LockWaitBlock);
+	if (editor->order != NULL)
+		putorder_note(editor->order, key, only_adds(table, row));
 
 	draft_begin(&draft, editor, key, timestamp_of_row(table, row));
 	if (replaced != NULL)
@@ -567,6 +590,14 @@ rowedit_put_cell(RowEditor *editor, Bytes key, TupleTableSlot *row, AttrNumber a
 	Draft draft;
 
 	rowwriter_lock(editor->writer, key, counter ? ROWLOCK_EXCLUSIVE : ROWLOCK_PUT, LockWaitBlock);
+	if (editor->order != NULL)
+	{
+		putorder_note(editor->order, key, false);
+
+		/* Additions leave no trace for that to find. */
+		if (counter && rowwriter_fate(editor->writer, key) == ROW_WRITTEN_BY_OTHERS)
+			rowwriter_refuse_stale_snapshot(false);
+	}
 	if (counter)
 		hlog_note_counter(table->store, value.n);
 	draft_begin(&draft, editor, key, ts);

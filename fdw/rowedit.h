@@ -17,11 +17,15 @@ typedef struct RowEditor
 	const WideTable *table;
 	RowWriter *writer;
 	bool has_counters;
+	struct PutOrder *order; /* or NULL */
 	StringInfoData record;
 } RowEditor;
 
-/* The arguments are those of rowwriter_begin().  End it with rowwriter_end(editor->writer). */
+/* The arguments are those of rowwriter_begin(). */
 extern void rowedit_begin(RowEditor *editor, const WideTable *table, CommandId cid, Snapshot snapshot);
+
+/* Writes out what is buffered. */
+extern void rowedit_end(RowEditor *editor);
 
 /*
  * Locks the key and writes a Put.  The "replaced" columns, if not NULL, are set

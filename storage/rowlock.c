@@ -116,7 +116,7 @@ at_transaction_event(XactEvent event, void *arg)
 			moves_publish(&locks->moves, locks->store);
 		if (event == XACT_EVENT_PRE_PREPARE && locks->owner != 0 && table_exists(locks))
 			save_for_prepare(locks);
-		if (ended && locks->entered > FEW_KEYS)
+		if (ended && locks->entered > ROWLOCK_INLINE_SURVIVORS)
 			shared_each_store(shrink_if_large, locks);
 	}
 	if (ended || event == XACT_EVENT_PREPARE)

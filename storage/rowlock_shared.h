@@ -10,6 +10,9 @@
 /* Enough for a few transactions of a few rows, which then allocate nothing. */
 #define ROWLOCK_INLINE_ENTRIES 64
 
+/* A table starts at most a quarter full and is rebuilt at three quarters. */
+#define ROWLOCK_INLINE_SURVIVORS (ROWLOCK_INLINE_ENTRIES / 4)
+
 typedef struct RowLockEntry
 {
 	uint64 tag;	  /* the key's hash, with the mode in its low bits */
@@ -32,6 +35,7 @@ typedef struct RowLockShared
 	dsa_pointer entries;
 	uint32 size;
 	uint32 used;
+	bool oversized; /* the next lock rebuilds it */
 
 	/* Of the entries that were dropped after their writers ended: the newest owner, and a count. */
 	uint64 newest_dropped;

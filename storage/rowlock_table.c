@@ -161,11 +161,10 @@ count_survivors(RowLockShared *table, Sweep *sweep)
 	return count;
 }
 
-/* A table starts at most a quarter full and is rebuilt at three quarters. */
 static inline bool
 fits_inline(uint32 count)
 {
-	return count <= ROWLOCK_INLINE_ENTRIES / 4;
+	return count <= ROWLOCK_INLINE_SURVIVORS;
 }
 
 /* Changes nothing if it runs out of memory.  Owners only ever end, so "survivors" is an upper bound. */
@@ -203,6 +202,7 @@ rebuild(RowLockShared *table, Sweep *sweep, uint32 survivors)
 	table->entries = memory;
 	table->size = size;
 	table->used = used;
+	table->oversized = false;
 }
 
 void
@@ -293,7 +293,7 @@ locktable_survey_key(RowLockShared *table, const LockRequest *request, LockSurve
 	RowLockEntry *entries;
 	bool holds_all;
 
-	if (table->used >= size_of(table) / 4 * 3)
+	if (table->used >= size_of(table) / 4 * 3 || table->oversized)
 	{
 		Sweep sweep = {.memo.self = request->owner};
 
@@ -390,4 +390,6 @@ locktable_shrink(RowLockShared *table, uint64 owner)
 	survivors = count_survivors(table, &sweep);
 	if (fits_inline(survivors))
 		rebuild(table, &sweep, survivors);
+	else
+		table->oversized = survivors < table->size / 32;
 }
