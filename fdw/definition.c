@@ -240,15 +240,14 @@ static void
 define_key(Definition *definition)
 {
 	const CatalogTable *table = definition->table;
-	int limit = is_index(table) ? MAX_INDEX_KEY_PARTS : MAX_KEY_PARTS;
 	List *items = definition_items(table, OPT_ROWKEY);
 	ListCell *cell;
 
 	if (items == NIL)
 		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND), errmsg("table \"%s\" has no rowkey", table->name),
 				errhint("Add OPTIONS (rowkey 'column, ...'), or name a column \"rowkey\"."));
-	if (list_length(items) > limit)
-		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS), errmsg("a rowkey can have at most %d columns", limit),
+	if (list_length(items) > MAX_KEY_PARTS)
+		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS), errmsg("a rowkey can have at most %d columns", MAX_KEY_PARTS),
 				errhint("Join some of the columns into one."));
 	foreach(cell, items)
 	{

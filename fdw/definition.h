@@ -8,9 +8,6 @@
 #include "fdw/catalog.h"
 #include "fdw/widetable.h"
 
-/* An index's key holds its own columns, then its table's key. */
-#define MAX_INDEX_KEY_PARTS (2 * MAX_KEY_PARTS)
-
 /* One item of an option that lists columns. */
 typedef struct ColumnItem
 {

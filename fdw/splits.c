@@ -440,8 +440,8 @@ Bytes
 widetable_parse_split(const WideTable *table, char **parts, int nparts)
 {
 	const Schema *schema = table->schema;
-	Value values[MAX_INDEX_KEY_PARTS] = {0};
-	bool nulls[MAX_INDEX_KEY_PARTS] = {0};
+	Value values[MAX_KEY_PARTS] = {0};
+	bool nulls[MAX_KEY_PARTS] = {0};
 	StringInfoData key;
 
 	if (nparts < 1 || nparts > schema->nkeys)
@@ -490,8 +490,8 @@ part_text(const KeyCodec *codec, Value value)
 char *
 widetable_key_text(const WideTable *table, Bytes key)
 {
-	Value values[MAX_INDEX_KEY_PARTS];
-	bool nulls[MAX_INDEX_KEY_PARTS] = {0};
+	Value values[MAX_KEY_PARTS];
+	bool nulls[MAX_KEY_PARTS] = {0};
 	int nparts = rowkey_decode(table->schema, key, values, nulls, palloc(key.len + 1));
 	StringInfoData row;
 	char *text = NULL;

@@ -13,6 +13,7 @@
 #include "fdw/keyquals.h"
 #include "fdw/layout.h"
 #include "fdw/shadow_ddl.h"
+#include "fdw/shard.h"
 #include "fdw/splits.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -393,10 +394,11 @@ refuse_double_dump(const CatalogTable *catalog, const Shadows *shadows)
 }
 
 static void
-not_widecol(Oid relid)
+not_widecol(Oid relid, bool distributed)
 {
 	ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not a widecol table", get_rel_name(relid)),
-			errhint("Name a foreign table on a server of widecol_fdw."));
+			distributed ? errhint("It is distributed.  Run the function on its shards with widecol.on_shards().")
+						: errhint("Name a foreign table on a server of widecol_fdw."));
 }
 
 /* Leaves the entry as it was if it raises an error. */
@@ -409,7 +411,7 @@ refresh(CacheEntry *entry)
 	Shadows shadows = {0};
 
 	if (catalog == NULL)
-		not_widecol(entry->relid);
+		not_widecol(entry->relid, false);
 	else if (option_text(catalog->options, OPT_CELLS_OF) == NULL)
 	{
 		shadows = shadows_find(catalog);
@@ -480,7 +482,7 @@ widetable_open(Oid relid, LOCKMODE lockmode, bool must_own)
 	if (must_own && !has_privs_of_role(GetUserId(), rel->rd_rel->relowner))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_FOREIGN_TABLE, RelationGetRelationName(rel));
 	if (!is_widecol_table(relid))
-		not_widecol(relid);
+		not_widecol(relid, shard_is_distributed(rel));
 	if (OidIsValid(widetable_get(rel)->cells_of))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" only shows the cells of another table", RelationGetRelationName(rel)),
