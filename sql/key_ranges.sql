@@ -48,12 +48,6 @@ SET twins.labels = 'Rowkey Ranges, Regions, Storage Filter, Filter, Rows Examine
 :ask($$SELECT k FROM words WHERE k ~ '^ax'$$);
 :ask($$SELECT k FROM words WHERE k = 'b'::name OR k = ''$$);
 
--- Under another collation only equality and prefixes narrow the scan.
-:ask($$SELECT k FROM words WHERE k > 'b' COLLATE "en-x-icu"$$);
-:ask($$SELECT k FROM words WHERE k = 'b' COLLATE "en-x-icu"$$);
-CREATE COLLATION flushed.any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-:ask($$SELECT k FROM words WHERE k = 'B' COLLATE flushed.any_case$$);
-
 -- Prefixes and row comparisons.
 :twins('grid', 'a integer, b integer, c integer', $$rowkey 'a, b DESC, c'$$,
        'SELECT * FROM generate_series(1, 3) a, generate_series(1, 3) b, generate_series(1, 3) c');

@@ -81,15 +81,6 @@ ANALYZE only_nine;
 :ask('SELECT * FROM hosts ORDER BY k, n');
 :ask($$SELECT * FROM hosts WHERE k = 'ba' ORDER BY n DESC$$);
 
--- Stored order is that of "C", whatever the column's collation.
-:twins('bytewise', 'k text COLLATE "C"', $$rowkey 'k'$$, $$VALUES ('Z'), ('b')$$);
-:twins('english', 'k text COLLATE "en-x-icu"', $$rowkey 'k'$$, $$VALUES ('Z'), ('b')$$);
-:ask('SELECT k FROM bytewise ORDER BY k COLLATE "C"');
-:ask('SELECT k FROM bytewise ORDER BY k COLLATE "en-x-icu"');
-:ask('SELECT k FROM english ORDER BY k COLLATE "C"');
-:ask('SELECT k FROM english ORDER BY k');
-:ask('SELECT min(k) FROM english');
-
 -- An ordered scan includes the rows that came after the flush.
 :twins('mixed', 'k integer', $$rowkey 'k'$$, 'VALUES (1), (3)');
 INSERT INTO plain.mixed VALUES (2);

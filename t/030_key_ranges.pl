@@ -136,9 +136,12 @@ sub create_tables {
 my $node = start_node( 'ranges', conf => "timezone = 'America/New_York'\nwidecol.maintenance = off" );
 prepare_differential($node);
 
+# A server may be built without ICU.
+my $collation =
+  $node->safe_psql( 'postgres', q{SELECT collname FROM pg_collation WHERE collname = 'en-x-icu'} ) || 'default';
 my @kinds = (
     ( map { [ $_, /text|varchar/ ? qq{$_ COLLATE "C"} : $_ ] } sort keys %values ),
-    [ 'text',   'text COLLATE "en-x-icu"' ],
+    [ 'text',   qq{text COLLATE "$collation"} ],
     [ 'text',   'public.word' ],
     [ 'bigint', 'public.amount' ]
 );
