@@ -55,10 +55,13 @@ rowscan_refuse_system_columns(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 		pull_varattnos((Node *) lfirst_node(RestrictInfo, cell)->clause, rel->relid, &used);
 	for (AttrNumber attnum = SelfItemPointerAttributeNumber; attnum > TableOidAttributeNumber; attnum--)
 		if (bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, used) && query_names(root, rel->relid, attnum))
-			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-							errmsg("widecol table \"%s\" has no system column \"%s\"", get_rel_name(relid),
-								   NameStr(SystemAttributeDefinition(attnum)->attname)),
-							errhint("Identify a row by its rowkey columns.")));
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("widecol table \"%s\" has no system column \"%s\"", get_rel_name(relid),
+						NameStr(SystemAttributeDefinition(attnum)->attname)),
+				 errhint(
+					 "Identify a row by its rowkey columns. Through postgres_fdw, an UPDATE or DELETE must need no join, subquery or function such as now().")));
 }
 
 static Bitmapset *
