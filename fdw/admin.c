@@ -15,7 +15,9 @@
 #include "fdw/widetable.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "storage/delegate.h"
 #include "storage/jobs.h"
+#include "storage/upkeep.h"
 #include "tcop/utility.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -34,14 +36,9 @@ typedef struct Request
 static List *postponed; /* in TopTransactionContext */
 
 static void
-run_request(const Request *request)
+run_jobs(Store *store, const Request *request)
 {
-	Relation rel = try_relation_open(request->relid, AccessShareLock);
-	Store *store;
-
-	if (rel == NULL)
-		return;
-	store = widetable_get(rel)->store;
+	upkeep_note_change(store);
 
 	/* Writers take the lanes in this order too. */
 	if (request->kind != JOB_FLUSH)
@@ -59,6 +56,19 @@ run_request(const Request *request)
 		job_merge(store, request->first);
 	while (request->kind == JOB_MINOR_COMPACTION && job_next(store, EFFORT_ASKED))
 		;
+}
+
+static void
+run_request(const Request *request)
+{
+	Relation rel = try_relation_open(request->relid, AccessShareLock);
+	Store *store;
+
+	if (rel == NULL)
+		return;
+	store = widetable_get(rel)->store;
+	if (request->kind != JOB_MAJOR_COMPACTION || !delegate_major_compaction(store))
+		run_jobs(store, request);
 	relation_close(rel, NoLock);
 }
 

@@ -183,10 +183,7 @@ check_timers(Visit *visit)
 		TimestampDifferenceExceeds(last_flush, GetCurrentTimestamp(), widecol_settings.maintenance_interval * 1000))
 		pg_atomic_write_u32(&upkeep->flush_early, true);
 	if (job_flush_is_due(store))
-	{
-		pg_atomic_write_u32(&upkeep->wanted[LANE_FLUSH], true);
-		workers_wake(LANE_FLUSH);
-	}
+		workers_ask(store, LANE_FLUSH);
 	pg_atomic_write_u32(&upkeep->wanted[LANE_FILES], true);
 	return OUTCOME_NOTHING;
 }

@@ -52,6 +52,7 @@ typedef struct Rules
 	TimestampTz expired_before;
 	TimestampTz quiet_before;
 	TimestampTz merge_before;
+	TimestampTz major_before;
 	int64 major_interval; /* microseconds; 0 while there are to be none */
 } Rules;
 
@@ -121,6 +122,7 @@ rules_for(const Store *store, Effort effort)
 	rules.trivial_bytes = Min(TRIVIAL_BYTES, schema->memstore_flushsize);
 	rules.quiet_before = rules.now - widecol_settings.maintenance_interval * USECS_PER_SEC;
 	rules.merge_before = (TimestampTz) pg_atomic_read_u64(&store->shared->upkeep.merge_before);
+	rules.major_before = (TimestampTz) pg_atomic_read_u64(&store->shared->upkeep.major_before);
 	if (offpeak || !has_offpeak_hours())
 		rules.major_interval = settings->major_compaction_interval * USECS_PER_SEC;
 	add_retention(&rules, schema);
@@ -419,6 +421,21 @@ survey_piles(RegionSurvey *region, const Rules *rules)
 		region->compaction = pick_neighbours(region, rules);
 }
 
+/* A major compaction that was asked for takes the whole region, and so does what any other would. */
+static void
+survey_request(RegionSurvey *region, const Rules *rules)
+{
+	for (int i = 0; i < region->nfiles; i++)
+	{
+		if (region->files[i]->id < rules->major_before)
+		{
+			region->compaction = all_files(&(Pile){region->files, region->nfiles});
+			region->kind = JOB_MAJOR_COMPACTION;
+			return;
+		}
+	}
+}
+
 /* Takes the manifest's files from "next" on that start in the region. */
 static void
 gather_files(RegionSurvey *region, const Manifest *manifest, int next)
@@ -454,6 +471,8 @@ policy_survey(const Store *store, const Manifest *manifest, Effort effort)
 		region->number = i;
 		gather_files(region, manifest, next);
 		survey_piles(region, &rules);
+		if (effort == EFFORT_ROUTINE && region->depth < rules.forced_depth)
+			survey_request(region, &rules);
 		next += region->nfiles;
 		survey.depth = Max(survey.depth, region->depth);
 		survey.compactions += region->compaction != NIL;

@@ -50,13 +50,6 @@ typedef struct Turn
 static List *touched; /* in TopTransactionContext */
 static TimestampTz blocked_since;
 
-static bool
-ask_worker(Store *store, JobLane lane)
-{
-	pg_atomic_write_u32(&store->shared->upkeep.wanted[lane], true);
-	return workers_wake(lane);
-}
-
 /* Unlike job_flush_is_due(), safe after DDL has freed the Schema. */
 static bool
 wants_flush(const Touched *table)
@@ -154,7 +147,7 @@ hold_back(Store *store, JobLane lane, bool may_help)
 		return;
 	if (lane == LANE_FILES && (!try_work(measure_depth, &turn) || !job_is_overdue(store, lane)))
 		return;
-	ask_worker(store, lane);
+	workers_ask(store, lane);
 	count_blocked(store, true);
 	PG_ENSURE_ERROR_CLEANUP(end_blocked, PointerGetDatum(store));
 	{
@@ -221,9 +214,9 @@ after_commit(const Touched *table)
 	if (table->changed && pg_atomic_read_u32(&upkeep->notes) >= MAX_NOTES)
 		pg_atomic_write_u32(&upkeep->flush_early, true);
 	if (wants_flush(table))
-		ask_worker(store, LANE_FLUSH);
+		workers_ask(store, LANE_FLUSH);
 	if (table->changed)
-		ask_worker(store, LANE_FILES);
+		workers_ask(store, LANE_FILES);
 	workers_need_launcher();
 }
 
@@ -274,18 +267,33 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId subxact, SubTransac
 }
 
 static Touched *
-touch(Store *store)
+find_touched(const Store *store)
 {
-	static bool registered;
-	MemoryContext caller;
-	Touched *table;
-
 	for (int i = list_length(touched) - 1; i >= 0; i--)
 	{
-		table = list_nth(touched, i);
+		Touched *table = list_nth(touched, i);
+
 		if (table->store == store)
 			return table;
 	}
+	return NULL;
+}
+
+bool
+upkeep_has_noted(const Store *store)
+{
+	return find_touched(store) != NULL;
+}
+
+static Touched *
+touch(Store *store)
+{
+	static bool registered;
+	Touched *table = find_touched(store);
+	MemoryContext caller;
+
+	if (table != NULL)
+		return table;
 	if (!registered)
 	{
 		RegisterXactCallback(on_transaction_event, NULL);
@@ -324,5 +332,5 @@ upkeep_request_flush(Store *store)
 	if (pg_atomic_read_u32(&upkeep->flush_early) || !workers_enabled())
 		return;
 	pg_atomic_write_u32(&upkeep->flush_early, true);
-	ask_worker(store, LANE_FLUSH);
+	workers_ask(store, LANE_FLUSH);
 }

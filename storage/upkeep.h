@@ -17,6 +17,9 @@ extern void upkeep_note_write(Store *store, bool files);
 /* The table's options have changed, which may make work due.  Never waits. */
 extern void upkeep_note_change(Store *store);
 
+/* Whether this transaction has told of either. */
+extern bool upkeep_has_noted(const Store *store);
+
 /*
  * Readers would gain from a flush now: a key has a long chain of fresh writes,
  * or the MemStore does not fit in shared memory.  Cheap; idle on a standby.

@@ -89,6 +89,9 @@ typedef struct UpkeepShared
 	pg_atomic_uint32 scans_waiting; /* for the flush that comes first */
 	pg_atomic_uint64 merge_before;	/* overlapping runs older than this are to be merged */
 
+	/* delegate.c: regions with a file older than this are to be rewritten. */
+	pg_atomic_uint64 major_before;
+
 	/* reclaim.c: deleted from the HLog and from the files, and not vacuumed yet. */
 	pg_atomic_uint64 dead_bytes[LANES];
 	pg_atomic_uint32 last_deleter; /* a TransactionId */

@@ -145,6 +145,13 @@ workers_wake(JobLane lane)
 }
 
 bool
+workers_ask(Store *store, JobLane lane)
+{
+	pg_atomic_write_u32(&store->shared->upkeep.wanted[lane], true);
+	return workers_wake(lane);
+}
+
+bool
 workers_request_sweep(Oid database)
 {
 	return wake(database, LANE_FILES, true);

@@ -8,6 +8,7 @@
 #ifndef WIDECOL_WORKERS_H
 #define WIDECOL_WORKERS_H
 
+#include "storage/store.h"
 #include "storage/upkeep_shared.h"
 
 /* For _PG_init(): a preloaded library starts its launcher with the server. */
@@ -22,7 +23,10 @@ extern void workers_need_launcher(void);
 /* Wakes or starts the lane's worker in this database; false if no slot is free. */
 extern bool workers_wake(JobLane lane);
 
-/* The same, and asks it to check every table. */
+/* The same, and asks it to look at the store. */
+extern bool workers_ask(Store *store, JobLane lane);
+
+/* The same for a database's compactor, which is to check every table. */
 extern bool workers_request_sweep(Oid database);
 
 /* For a new worker: takes its slot until it exits; false if it is not needed any more. */

@@ -35,6 +35,21 @@ is( $old->query_safe('FETCH ALL FROM c'),        $rest, 'an open cursor keeps it
 is( $old->query_safe( 'SELECT ' . intact('t') ), 't',   'an old snapshot keeps its rows' );
 $old->query_safe('COMMIT');
 
+# A large table's major compaction is left to the workers, so the caller's transaction holds up no writer.
+$db->query_safe('DELETE FROM t WHERE k % 100 = 0; DELETE FROM t_plain WHERE k % 100 = 0');
+$old->query_safe(q{BEGIN; SELECT widecol.compact('t', true)});
+is(
+    $old->query_safe(
+        q{SELECT sum(rows) = (SELECT count(*) FROM t_plain) AND min(written) > now() FROM widecol.store_files_of('t')}),
+    't',
+    'compact returns when the workers have rewritten every file'
+);
+my $blocked = $db->query_safe( 'SELECT ' . statistic( 't', 'blocked_time' ) );
+$db->query_safe('SET widecol.blocking_wait_time = 5000');
+$db->query_safe( put_both( 't', "$_, 8000, 40" ) ) for 1 .. 10;
+is( $db->query_safe( 'SELECT ' . statistic( 't', "blocked_time < $blocked + 5000" ) ), 't', 'and stalls no writer' );
+$old->query_safe('COMMIT');
+
 # Space: 40 times the table is written over it.
 $db->query_safe( twin_tables( 'churn', q{memstore_flushsize '128kB'} ) );
 my @sizes;

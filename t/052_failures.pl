@@ -76,12 +76,18 @@ $db->query_safe( put_both( 'big', "$_, 90000, 10" ) ) for 1 .. 10;
 my $digest = q{SELECT md5(string_agg(v, ',' ORDER BY k)) FROM };
 my $right  = $db->query_safe("$digest big_plain");
 $db->quit;
+$node->append_conf( 'postgresql.conf', 'shared_preload_libraries = widecol_fdw' );
 $node->restart;
 $cramped = cramped_session();
 my ($answer) = $cramped->query("$digest big");
 ok( $answer eq $right || $cramped->{stderr} =~ /ERROR:  could not resize shared memory/,
     'without shared memory a read is right, or says why it fails' );
 $db = session($node);
+eventually(
+    $db,
+    q{EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'widecol launcher')},
+    'a preloaded library starts the launcher unasked'
+);
 is( $db->query_safe( 'SELECT ' . intact('big') ), 't', 'and nothing is lost' );
 $cramped->quit;
 
