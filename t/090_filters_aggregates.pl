@@ -1,13 +1,14 @@
 # Random filters and aggregates give what an ordinary table gives, wherever the rows are stored.
-# WIDECOL_SEED replays a run, and WIDECOL_QUERIES sets how many queries each state of the table gets.
+# WIDECOL_SEED picks other rows and queries, and WIDECOL_LONG_TESTS=1 asks twenty times as many.
 use strict;
 use warnings;
 
+use Differential qw(pick chance rounds);
 use Test::More;
 use WidecolTest qw(start_node);
 
-my $seed    = $ENV{WIDECOL_SEED}    // 1;
-my $queries = $ENV{WIDECOL_QUERIES} // ( $ENV{WIDECOL_LONG_TESTS} ? 2000 : 100 );
+my $seed    = $ENV{WIDECOL_SEED} // 1;
+my $queries = rounds(100);
 srand $seed;
 
 # Each column's type and values, lowest first. Sums of the floats are exact, so the order of the rows cannot show.
@@ -54,9 +55,6 @@ my %readable = (
 my @numbers    = qw(small medium big single double price number amount serial);
 my @strings    = ( qw(word label shop), "(tags->>'a')" );
 my @comparable = ( \@numbers, \@strings, [qw(day clock instant)] );
-
-sub pick { my @items = @_; return $items[ rand @items ] }
-sub chance { my ($share) = @_; return rand() < $share }
 
 sub literal {
     my ($column) = @_;
