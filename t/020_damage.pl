@@ -1,5 +1,5 @@
 # Damage to any shadow table gives data_corrupted or the right rows, widecol.verify finds it, and
-# widecol.salvage keeps all that it has spared. WIDECOL_DAMAGE_ROUNDS sets the length, WIDECOL_SEED the choices.
+# widecol.salvage keeps all that it has spared. WIDECOL_LONG_TESTS=1 runs more rounds, WIDECOL_SEED others.
 
 use strict;
 use warnings;
@@ -8,7 +8,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use WidecolTest qw(start_node same_rows sql_fails);
 
-my $rounds = $ENV{WIDECOL_DAMAGE_ROUNDS} // 2;
+my $rounds = $ENV{WIDECOL_LONG_TESTS} ? 25 : 2;
 my $node   = start_node( 'damage', conf => "widecol.maintenance = off\nautovacuum = off" );
 srand( $ENV{WIDECOL_SEED} // 1 );
 
@@ -58,6 +58,9 @@ sql(<<~'SQL');
             a.data := b.data;
         WHEN 'renumbered row' THEN
             EXECUTE format('UPDATE %s SET part = part + 500 WHERE id = $1 AND part = $2', shadow) USING a.id, a.part;
+        WHEN 'flipped id' THEN
+            EXECUTE format('UPDATE %s SET id = id # (1::bigint << $3) WHERE id = $1 AND part = $2', shadow)
+            USING a.id, a.part, below(64);
         WHEN 'missing row' THEN
             -- An HLog batch of one row that is gone as a whole is a write that never was.
             IF shadow = 't_hlog'::regclass THEN
@@ -83,7 +86,7 @@ sql(<<~'SQL');
 
 is( sql(q{SELECT count(*) FROM widecol.verify('t')}), 0, 'a sound table has no faults' );
 for my $shadow (qw(t_chunks t_files t_hlog)) {
-    for my $how ( 'flipped bit', 'missing range', 'swapped range', 'swapped rows', 'renumbered row', 'missing row' ) {
+    for my $how ( 'flipped bit', 'missing range', 'swapped range', 'swapped rows', 'renumbered row', 'flipped id', 'missing row' ) {
         my $round = <<~"SQL";
             BEGIN;
             CALL damage('$shadow', '$how');
