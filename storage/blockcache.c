@@ -2,13 +2,12 @@
  * blockcache.c
  *		A backend's checked, uncompressed blocks, within widecol.block_cache_size.
  *
- * Blocks wait in three queues.  A new one joins the first, and moves to the
- * second only if it is used again before its turn comes, so a scan, which uses
- * each block once, evicts little but its own blocks.  A block that is read again
- * so soon that the whole cache would still have held it joins the second at
- * once, or blocks that nobody wants any more would keep it out for good.  The
- * third is for in_memory families.  A queue loses blocks only while it is over its share,
- * and may use whatever the others leave.  A hit only sets a flag.
+ * Once the cache is full, it takes only a block that was read a short while ago
+ * too.  So a large scan, which reads each block once, evicts nothing.
+ *
+ * Blocks wait in three queues: those used once, those used again, and those of
+ * in_memory families.  A queue loses blocks only while it is over its share, and
+ * may use whatever the others leave.  A hit only sets a flag.
  */
 #include "postgres.h"
 
@@ -38,7 +37,7 @@ static const size_t share_of[TIERS] = {1, 3, 4};
 static MemoryContext block_context;
 static Queue queues[TIERS];
 static size_t cached_bytes;
-static uint64 admitted_bytes;
+static uint64 offered_bytes;
 
 static size_t
 cache_limit(void)
@@ -104,16 +103,20 @@ dequeue(CachedBlock *block)
 }
 
 void
-blockcache_admit(CachedBlock *block, BlockHome *home, bool in_memory)
+blockcache_offer(CachedBlock *block, BlockHome *home, BlockUse use)
 {
-	bool returns = home->admitted_at != 0 && admitted_bytes - home->admitted_at < cache_limit();
+	size_t limit = cache_limit();
 
-	if (block->size > cache_limit() / SHARES)
+	/* Gets that are spread evenly over a large table return often by chance, so theirs must be sooner. */
+	bool returns =
+		home->offered_at != 0 && offered_bytes - home->offered_at < (use == USE_GET ? limit / SHARES : limit);
+
+	home->offered_at = offered_bytes += block->size;
+	if (block->size > limit / SHARES || (cached_bytes + block->size > limit && !returns && use != USE_IN_MEMORY))
 		return;
 	block->home = home;
-	admitted_bytes += block->size;
-	*home = (BlockHome){block, admitted_bytes};
-	enqueue(block, in_memory ? TIER_IN_MEMORY : returns ? TIER_REUSED : TIER_NEW);
+	home->block = block;
+	enqueue(block, use == USE_IN_MEMORY ? TIER_IN_MEMORY : returns ? TIER_REUSED : TIER_NEW);
 	blockcache_trim();
 }
 

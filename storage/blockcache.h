@@ -28,7 +28,7 @@ typedef struct CachedBlock
 typedef struct BlockHome
 {
 	CachedBlock *block; /* or NULL */
-	uint64 admitted_at; /* how many bytes had ever entered the cache, when the block last did */
+	uint64 offered_at;	/* how many bytes the cache had been offered, when this block last was */
 } BlockHome;
 
 /* Copies an entry of sections and pins the copy.  Returns NULL on damage. */
@@ -46,8 +46,15 @@ cachedblock_section(const CachedBlock *block, int section)
 /* Frees the block if that was the last pin and it is not in the cache. */
 extern void cachedblock_unpin(CachedBlock *block);
 
-/* Sets home->block, unless the block is too large for the cache. */
-extern void blockcache_admit(CachedBlock *block, BlockHome *home, bool in_memory);
+typedef enum BlockUse
+{
+	USE_GET,
+	USE_SCAN,
+	USE_IN_MEMORY /* any use of such a family */
+} BlockUse;
+
+/* Sets home->block if the cache takes the block. */
+extern void blockcache_offer(CachedBlock *block, BlockHome *home, BlockUse use);
 
 extern void blockcache_evict(CachedBlock *block);
 

@@ -4,8 +4,9 @@
  */
 #include "postgres.h"
 
-#include "access/htup.h"
+#include "executor/tuptable.h"
 #include "miscadmin.h"
+#include "storage/buf_internals.h"
 #include "storage/bufmgr.h"
 #include "storage/chunks.h"
 
@@ -14,8 +15,6 @@ StaticAssertDecl(MAX_TABLE_BYTES / SHADOW_PART_BYTES < (1 << TABLE_PART_BITS), "
 /* A read in progress: what is still to be copied. */
 typedef struct ChunkRead
 {
-	Shadow shadow;
-	BlockNumber pages; /* of the heap; 0 until a remembered place needs it */
 	ChunkMap *map;
 	uint64 offset;
 	size_t len;
@@ -42,10 +41,10 @@ next_chunk(const ChunkRead *read)
 	return (int64) (read->offset / SHADOW_PART_BYTES);
 }
 
-static bool
-has_right_size(const ChunkRead *read, Bytes chunk)
+static size_t
+next_chunk_size(const ChunkRead *read)
 {
-	return (int64) chunk.len == Min(SHADOW_PART_BYTES, read->map->bytes - next_chunk(read) * SHADOW_PART_BYTES);
+	return Min(SHADOW_PART_BYTES, read->map->bytes - next_chunk(read) * SHADOW_PART_BYTES);
 }
 
 static void
@@ -60,75 +59,102 @@ take_from_chunk(ChunkRead *read, Bytes chunk)
 	read->len -= len;
 }
 
+/* Whether the locked page still has the next chunk's row, ending with that chunk's bytes in their old place. */
+static bool
+is_still_there(const ChunkRead *read, const ChunkPlace *place, Page page)
+{
+	OffsetNumber number = ItemPointerGetOffsetNumber(&place->tid);
+	int32 part = chunk_part(read->map->table, next_chunk(read));
+	ItemId item = PageGetItemId(page, number);
+	const char *key;
+
+	if (number > PageGetMaxOffsetNumber(page) || !ItemIdIsNormal(item) ||
+		ItemIdGetOffset(item) + ItemIdGetLength(item) != place->data_at + next_chunk_size(read) ||
+		ItemIdGetOffset(item) + MAXALIGN(SizeofHeapTupleHeader) + sizeof(int64) + sizeof(part) > place->data_at)
+		return false;
+	key = (const char *) PageGetItem(page, item) + MAXALIGN(SizeofHeapTupleHeader);
+	return memcmp(key, &read->map->file, sizeof(int64)) == 0 && memcmp(key + sizeof(int64), &part, sizeof(part)) == 0;
+}
+
 /*
- * Reads the next chunk from where it was last seen.  Its bytes never change, so
- * visibility needs no second look.  But it may have been moved to a lower page,
- * and the heap cut short.
+ * Reads the next chunk from the buffer that last held it.  Its bytes never
+ * change, so visibility needs no second look, and the pin does for a lock.
  */
 static bool
 read_remembered(ChunkRead *read)
 {
-	ChunkMap *map = read->map;
-	ItemPointer tid = &map->tids[next_chunk(read)];
-	HeapTupleData tuple;
-	Bytes chunk;
-	Buffer buffer;
+	const ChunkPlace *place = &read->map->places[next_chunk(read)];
+	Page page;
 	bool found;
 
-	if (!ItemPointerIsValid(tid))
+	if (place->buffer == InvalidBuffer ||
+		!ReadRecentBuffer(read->map->heap, MAIN_FORKNUM, ItemPointerGetBlockNumber(&place->tid), place->buffer))
 		return false;
-	if (read->pages == 0)
-		read->pages = RelationGetNumberOfBlocks(read->shadow.heap);
-	if (ItemPointerGetBlockNumber(tid) >= read->pages)
-		return false;
-	buffer = shadow_pin(&read->shadow, tid, map->file, chunk_part(map->table, next_chunk(read)), &tuple, &chunk);
-	if (!BufferIsValid(buffer))
-		return false;
-	found = has_right_size(read, chunk);
+	page = BufferGetPage(place->buffer);
+	LockBuffer(place->buffer, BUFFER_LOCK_SHARE);
+	found = is_still_there(read, place, page);
 	if (found)
-		take_from_chunk(read, chunk);
-	ReleaseBuffer(buffer);
+		take_from_chunk(read, bytes_of((const char *) page + place->data_at, next_chunk_size(read)));
+	UnlockReleaseBuffer(place->buffer);
 	return found;
 }
 
 static void
-read_rest_by_index(ChunkRead *read, Snapshot snapshot)
+read_rest_by_index(ChunkRead *read, Store *store, Snapshot snapshot)
 {
 	ChunkMap *map = read->map;
+	Shadow shadow;
 	ShadowScan scan;
 
-	shadow_scan_begin(&scan, &read->shadow, snapshot, map->file, map->file, chunk_part(map->table, next_chunk(read)),
+	shadow_open(&shadow, store, SHADOW_CHUNKS, AccessShareLock);
+#if PG_VERSION_NUM >= 160000
+	map->heap = shadow.heap->rd_locator;
+#else
+	map->heap = shadow.heap->rd_node;
+#endif
+	shadow_scan_begin(&scan, &shadow, snapshot, map->file, map->file, chunk_part(map->table, next_chunk(read)),
 					  ForwardScanDirection);
 	while (read->len > 0)
 	{
 		int32 part = chunk_part(map->table, next_chunk(read));
 		ShadowRow row;
+		Buffer buffer;
 
-		CHECK_FOR_INTERRUPTS();
 		if (!shadow_scan_next(&scan, &row) || row.part != part)
-			store_corrupt(read->shadow.store, SHADOW_CHUNKS, map->file, psprintf("Part %d is missing.", part));
-		if (!has_right_size(read, row.data))
-			store_corrupt(read->shadow.store, SHADOW_CHUNKS, map->file, psprintf("Part %d has the wrong size.", part));
-		map->tids[next_chunk(read)] = row.tid;
+			store_corrupt(store, SHADOW_CHUNKS, map->file, psprintf("Part %d is missing.", part));
+		if (row.data.len != next_chunk_size(read))
+			store_corrupt(store, SHADOW_CHUNKS, map->file, psprintf("Part %d has the wrong size.", part));
+		buffer = ((BufferHeapTupleTableSlot *) scan.slot)->buffer;
+		map->places[next_chunk(read)] =
+			(ChunkPlace){buffer, row.tid, (uint16) (row.data.data - (const char *) BufferGetPage(buffer))};
 		take_from_chunk(read, row.data);
 	}
 	shadow_scan_end(&scan);
+	shadow_close(&shadow);
 }
 
 void
 chunks_read(Store *store, Snapshot snapshot, ChunkMap *map, uint64 offset, size_t len, char *to)
 {
-	ChunkRead read = {.map = map, .offset = offset, .len = len, .to = to};
+	ChunkRead read = {map, offset, len, to};
 
-	shadow_open(&read.shadow, store, SHADOW_CHUNKS, AccessShareLock);
-	if (map->filenode != shadow_filenode(&read.shadow))
-	{
-		map->filenode = shadow_filenode(&read.shadow);
-		memset(map->tids, 0, sizeof(ItemPointerData) * chunk_count(map->bytes));
-	}
 	while (read.len > 0 && read_remembered(&read))
 		CHECK_FOR_INTERRUPTS();
 	if (read.len > 0)
-		read_rest_by_index(&read, snapshot);
-	shadow_close(&read.shadow);
+		read_rest_by_index(&read, store, snapshot);
+}
+
+void
+chunks_prefetch(const ChunkMap *map, uint64 offset)
+{
+	const ChunkPlace *place = &map->places[offset / SHADOW_PART_BYTES];
+	const char *page;
+
+	if (place->buffer <= InvalidBuffer)
+		return;
+	page = BufferBlocks + (size_t) (place->buffer - 1) * BLCKSZ;
+	__builtin_prefetch(GetBufferDescriptor(place->buffer - 1), 1);
+	__builtin_prefetch(page);
+	__builtin_prefetch(page + place->data_at - 1);
+	__builtin_prefetch(page + place->data_at + offset % SHADOW_PART_BYTES);
 }

@@ -11,6 +11,7 @@
 
 #include "storage/fileformat.h"
 #include "storage/shadow.h"
+#include "utils/rel.h"
 
 static inline int32
 chunk_part(int table, int64 chunk)
@@ -24,14 +25,26 @@ chunk_count(int64 table_bytes)
 	return (table_bytes + SHADOW_PART_BYTES - 1) / SHADOW_PART_BYTES;
 }
 
-/* One table's chunks, and where they were last found. */
+#if PG_VERSION_NUM < 160000
+typedef RelFileNode RelFileLocator;
+#endif
+
+/* Where a chunk was last found.  Zeroes if it never was. */
+typedef struct ChunkPlace
+{
+	Buffer buffer;
+	ItemPointerData tid;
+	uint16 data_at; /* in the page */
+} ChunkPlace;
+
+/* One table's chunks. */
 typedef struct ChunkMap
 {
 	int64 file;
 	int table;
 	int64 bytes;
-	Oid filenode;		   /* that the next field is valid for */
-	ItemPointerData *tids; /* one for each chunk; zeroed where unknown */
+	RelFileLocator heap;
+	ChunkPlace *places; /* one for each chunk */
 } ChunkMap;
 
 /* "offset" is at the start of a chunk. */
@@ -39,5 +52,8 @@ extern void chunks_write(Store *store, int64 file, int table, int64 offset, Byte
 
 /* The range lies within the table.  Raises data_corrupted if a chunk is missing or has the wrong size. */
 extern void chunks_read(Store *store, Snapshot snapshot, ChunkMap *map, uint64 offset, size_t len, char *to);
+
+/* Asks the processor for what a read at "offset" will wait for first. */
+extern void chunks_prefetch(const ChunkMap *map, uint64 offset);
 
 #endif

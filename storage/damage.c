@@ -409,7 +409,7 @@ survey_holdings(Survey *survey, HTAB *holdings)
 {
 	List *sorted = NIL;
 	uint64 listed_checksum = 0;
-	uint64 unlisted_checksum = 0;
+	uint64 present_checksum = 0; /* of the sound entries, and of all that has chunks */
 	HASH_SEQ_STATUS scan;
 	Holding *holding;
 	bool trust_unlisted;
@@ -419,11 +419,12 @@ survey_holdings(Survey *survey, HTAB *holdings)
 	while ((holding = hash_seq_search(&scan)) != NULL)
 	{
 		sorted = lappend(sorted, holding);
-		*(holding->listed ? &listed_checksum : &unlisted_checksum) += manifest_id_checksum(holding->id);
+		listed_checksum += holding->listed ? manifest_id_checksum(holding->id) : 0;
+		present_checksum += holding->sound || holding->ntables > 0 ? manifest_id_checksum(holding->id) : 0;
 	}
 	list_sort(sorted, compare_holdings);
-	trust_unlisted = listed_checksum == 0 || listed_checksum + unlisted_checksum == survey->notes_checksum;
-	if (listed_checksum != survey->notes_checksum && listed_checksum + unlisted_checksum != survey->notes_checksum &&
+	trust_unlisted = listed_checksum == 0 || present_checksum == survey->notes_checksum;
+	if (listed_checksum != survey->notes_checksum && present_checksum != survey->notes_checksum &&
 		survey->doomed_ids[SHADOW_HLOG] == NIL)
 		survey_add_fault(survey, SHADOW_FILES, 0, LOSS_UNKNOWN,
 						 "The file list does not match the HLog: one of them has lost or gained whole entries.");

@@ -206,11 +206,18 @@ cursor_prefetch(const FileCursor *cursor)
 	for (int i = KEY_TABLE; i < Min(file->ntables, PREFETCHED_TABLES); i++)
 	{
 		const OpenTable *open = &file->tables[i];
+		const CachedBlock *cached;
 
-		if (open->homes != NULL && cursor->block < open->table.entries)
+		if (open->homes == NULL || cursor->block >= open->table.entries ||
+			(i == file->directory.filter_table && file->keys_found == FILTER_NOT_NEEDED))
+			continue;
+		cached = open->homes[cursor->block].block;
+		if (cached == NULL)
+			chunks_prefetch(&open->table.chunks, open->table.starts[cursor->block]);
+		else
 		{
-			__builtin_prefetch(open->homes[cursor->block].block);
-			__builtin_prefetch((const void *) ((uintptr_t) open->homes[cursor->block].block + CACHE_LINE_BYTES));
+			__builtin_prefetch(cached);
+			__builtin_prefetch((const char *) cached + CACHE_LINE_BYTES);
 		}
 	}
 }
@@ -230,6 +237,7 @@ filecursor_set_block(FileCursor *cursor, int block)
 static CachedBlock *
 read_block(FileCursor *cursor, OpenTable *open, CursorTable *held, const Family *family)
 {
+	BlockUse use = tablereader_follows(&held->reader, held->entry) ? USE_SCAN : USE_GET;
 	Bytes entry = filetable_read(&open->table, &held->reader, &cursor->access, held->entry);
 	CachedBlock *block = cachedblock_create(entry);
 
@@ -238,7 +246,7 @@ read_block(FileCursor *cursor, OpenTable *open, CursorTable *held, const Family 
 	if (entry.len > LARGE_BLOCK_BYTES)
 		tablereader_release(&held->reader);
 	if (family->blockcache && (cursor->fill_cache || family->in_memory))
-		blockcache_admit(block, &open->homes[held->entry], family->in_memory);
+		blockcache_offer(block, &open->homes[held->entry], family->in_memory ? USE_IN_MEMORY : use);
 	return block;
 }
 
@@ -360,12 +368,15 @@ filecursor_may_hold(FileCursor *cursor, Bytes key)
 	int table = cursor->file->directory.filter_table;
 	Bytes filter;
 
-	if (table == 0)
+	cursor->in_get = true;
+	if (table == 0 || cursor->file->keys_found == FILTER_NOT_NEEDED)
 		return true;
 	cursor_prefetch(cursor);
 	filter = cachedblock_section(cursor_load(cursor, table, cursor->block, &cursor->schema->families[0]), 0);
 	if (ldb_bloom_may_hold((LdbSlice){filter.data, filter.len}, filter_hash(key)))
 		return true;
+	cursor->in_get = false;
+	cursor->file->keys_found = 0;
 	cursor->counters->bloom_skips++;
 	return false;
 }

@@ -23,6 +23,9 @@ typedef struct LazyVector
 	ValueScratch scratch;
 } LazyVector;
 
+/* After so many gets in a row have found their key in a file, its filter rests until one does not. */
+#define FILTER_NOT_NEEDED 32
+
 /* What a cursor holds of one table. */
 typedef struct CursorTable
 {
@@ -56,6 +59,7 @@ struct FileCursor
 	OpenFile *file;
 	int block;
 	int rows;
+	bool in_get;  /* the next search is for the key that the filter was asked about */
 	int searches; /* in this block */
 
 	CursorTable *tables;

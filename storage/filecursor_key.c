@@ -144,8 +144,8 @@ take_apart(FileCursor *cursor, Bytes key)
 	return sought;
 }
 
-int
-filecursor_search(FileCursor *cursor, Bytes key, int from, bool *equal)
+static int
+search_block(FileCursor *cursor, Bytes key, int from, bool *equal)
 {
 	KeyMatch below = {first_piece(cursor), 0};
 	KeyMatch above = below;
@@ -189,4 +189,21 @@ filecursor_search(FileCursor *cursor, Bytes key, int from, bool *equal)
 		}
 	}
 	return low;
+}
+
+int
+filecursor_search(FileCursor *cursor, Bytes key, int from, bool *equal)
+{
+	int row = search_block(cursor, key, from, equal);
+
+	if (cursor->in_get)
+		cursor->file->keys_found = *equal ? Min(cursor->file->keys_found + 1, FILTER_NOT_NEEDED) : 0;
+	cursor->in_get = false;
+	return row;
+}
+
+int
+filecursor_find_block(FileCursor *cursor, Bytes key)
+{
+	return directory_find_block(&cursor->file->directory, key);
 }

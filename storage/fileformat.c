@@ -278,6 +278,52 @@ decode_block(ByteReader *in, BlockInfo *block, const BlockInfo *previous)
 	return !in->failed && block->rows > 0 && bytes_compare(previous->last_key, block->last_key) < 0;
 }
 
+static int64
+key_sample(const Directory *directory, Bytes key)
+{
+	return bytes_bound(bytes_of(key.data + directory->shared_bytes, key.len - directory->shared_bytes));
+}
+
+static void
+sample_keys(Directory *directory)
+{
+	Bytes first = directory->blocks[0].last_key;
+	Bytes last = directory->blocks[directory->nblocks - 1].last_key;
+	size_t shared = 0;
+
+	while (shared < Min(first.len, last.len) && first.data[shared] == last.data[shared])
+		shared++;
+	directory->shared_bytes = shared;
+	directory->key_samples = palloc(sizeof(int64) * directory->nblocks);
+	for (int i = 0; i < directory->nblocks; i++)
+		directory->key_samples[i] = key_sample(directory, directory->blocks[i].last_key);
+}
+
+int
+directory_find_block(const Directory *directory, Bytes key)
+{
+	int order = bytes_compare(bytes_of(key.data, Min(key.len, directory->shared_bytes)),
+							  bytes_of(directory->blocks[0].last_key.data, directory->shared_bytes));
+	int low = 0;
+	int high = directory->nblocks - 1;
+	int64 sample;
+
+	if (order != 0)
+		return order < 0 ? low : high;
+	sample = key_sample(directory, key);
+	while (low < high)
+	{
+		int middle = (low + high) / 2;
+		int64 other = directory->key_samples[middle];
+
+		if (other != sample ? other < sample : bytes_compare(directory->blocks[middle].last_key, key) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
 bool
 directory_decode(Bytes entry, const FileInfo *file, Directory *directory)
 {
@@ -304,10 +350,11 @@ directory_decode(Bytes entry, const FileInfo *file, Directory *directory)
 		dead_rows += previous.dead_rows;
 	}
 	directory->rows = (int32) rows;
-	if (file->rows == UNKNOWN_ROWS)
-		return rows > 0 && rows <= MAX_FILE_ROWS;
-	return in.at == in.end && rows == file->rows && dead_rows == file->dead_rows &&
-		   bytes_equal(previous.last_key, file->last_key);
+	if (directory->nblocks == 0 || rows > MAX_FILE_ROWS)
+		return false;
+	sample_keys(directory);
+	return file->rows == UNKNOWN_ROWS ||
+		   (rows == file->rows && dead_rows == file->dead_rows && bytes_equal(previous.last_key, file->last_key));
 }
 
 int

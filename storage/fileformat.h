@@ -115,6 +115,10 @@ typedef struct Directory
 	int nblocks;
 	BlockInfo *blocks;
 	int32 *first_rows; /* of each block, counted from the start of the file */
+
+	/* The blocks' last keys share their first bytes; these are the next eight of each, to search by. */
+	size_t shared_bytes;
+	int64 *key_samples;
 } Directory;
 
 /* The layout comes first; each block's entry is appended to it. */
@@ -126,6 +130,9 @@ extern void directory_encode_block(StringInfo out, const BlockInfo *block, const
 
 /* The keys point into "entry". */
 extern bool directory_decode(Bytes entry, const FileInfo *file, Directory *directory);
+
+/* The first block that does not end below "key", or else the last. */
+extern int directory_find_block(const Directory *directory, Bytes key);
 
 /* The index in directory->columns of a column that is no key part, or -1. */
 extern int directory_find(const Directory *directory, uint32 id, int guess);

@@ -10,6 +10,8 @@
 /* Holds any block of up to two chunks' size, and the rest of the chunk that it ends in. */
 #define WINDOW_BYTES (3 * (size_t) SHADOW_PART_BYTES)
 
+#define SMALL_BLOCK_BYTES (64 * 1024)
+
 #define TAG_MULTIPLIER UINT64CONST(0x9e3779b97f4a7c15)
 
 typedef struct EntryKey
@@ -34,6 +36,7 @@ typedef struct Fetch
 	TableReader *reader; /* NULL to read just the bytes asked for */
 	Wanted wanted;
 	uint64 data_end;
+	MemoryContext context; /* for what is kept of the index */
 	bool raised;
 } Fetch;
 
@@ -122,6 +125,11 @@ filetable_corrupt(const FileTable *table, const Store *store, const char *fault)
 				  psprintf("Table %d of the file %s.", table->chunks.table, fault));
 }
 
+static void __attribute__((noreturn)) damaged_at(const FileTable *table, const FileAccess *access, uint64 offset)
+{
+	filetable_corrupt(table, access->store, psprintf("is damaged at byte " UINT64_FORMAT, offset));
+}
+
 /* Moves the window on to the end of the chunk that the range ends in. */
 static const char *
 read_through_window(const Fetch *fetch, uint64 offset, size_t len)
@@ -152,6 +160,21 @@ read_through_window(const Fetch *fetch, uint64 offset, size_t len)
 }
 
 static bool
+take_index(const Fetch *fetch, Bytes block)
+{
+	FileTable *table = fetch->table;
+	uint64 *starts;
+	size_t size;
+
+	if (!ldb_check_index(block, fetch->data_end, &starts, &table->entries))
+		return false;
+	size = sizeof(uint64) * (table->entries + 1);
+	table->starts = memcpy(MemoryContextAlloc(fetch->context, size), starts, size);
+	pfree(starts);
+	return true;
+}
+
+static bool
 is_sound(Fetch *fetch, Wanted wanted, Bytes bytes)
 {
 	switch (wanted)
@@ -160,7 +183,7 @@ is_sound(Fetch *fetch, Wanted wanted, Bytes bytes)
 			fetch->wanted = WANT_INDEX;
 			return ldb_check_footer(bytes, fetch->table->chunks.bytes, &fetch->data_end);
 		case WANT_INDEX:
-			return ldb_check_index(bytes, fetch->data_end, &fetch->table->entries);
+			return take_index(fetch, bytes);
 		default:
 			return ldb_check_data(bytes);
 	}
@@ -182,7 +205,7 @@ fetch_checked(Fetch *fetch, uint64 offset, size_t len, char *scratch)
 	else
 		chunks_read(fetch->access->store, fetch->access->snapshot, &table->chunks, offset, len, scratch);
 	if (!is_sound(fetch, wanted, bytes_of(data, len)))
-		filetable_corrupt(table, fetch->access->store, psprintf("is damaged at byte " UINT64_FORMAT, offset));
+		damaged_at(table, fetch->access, offset);
 	return data;
 }
 
@@ -221,27 +244,68 @@ conclude(const Fetch *fetch, LdbResult result)
 }
 
 void
-filetable_open(FileTable *table, const FileAccess *access)
+filetable_open(FileTable *table, const FileAccess *access, MemoryContext context)
 {
-	Fetch fetch = {.table = table, .access = access, .wanted = WANT_FOOTER};
+	Fetch fetch = {.table = table, .access = access, .wanted = WANT_FOOTER, .context = context};
 
+	if (table->chunks.places == NULL)
+		table->chunks.places = MemoryContextAllocZero(context, sizeof(ChunkPlace) * chunk_count(table->chunks.bytes));
 	if (!conclude(&fetch, ldb_table_open(table->chunks.bytes, supply_bytes, &fetch, &table->ldb)))
 		filetable_corrupt(table, access->store, "has a damaged footer");
+}
+
+static void __attribute__((noreturn)) entry_missing(const FileTable *table, const FileAccess *access, int entry)
+{
+	filetable_corrupt(table, access->store, psprintf("lacks block %d", entry));
+}
+
+/*
+ * A get reads one small block from each of several tables, and an iterator for
+ * each would cost more than the blocks.  False if this one is not small.
+ */
+static bool
+read_small_block(FileTable *table, const FileAccess *access, int entry, Bytes key, Bytes *value)
+{
+	static char block[SMALL_BLOCK_BYTES];
+	static char unpacked[2 * SMALL_BLOCK_BYTES];
+	uint64 offset = table->starts[entry];
+	uint64 len = table->starts[entry + 1] - offset;
+	LdbUnpacked outcome;
+	LdbEntry found;
+
+	if (len > sizeof(block))
+		return false;
+	chunks_read(access->store, access->snapshot, &table->chunks, offset, len, block);
+	outcome = ldb_unpack_data(bytes_of(block, len), unpacked, sizeof(unpacked), &found);
+	if (outcome == LDB_TOO_LARGE)
+		return false;
+	if (outcome == LDB_DAMAGED)
+		damaged_at(table, access, offset);
+	if (!bytes_equal(found.key, key))
+		entry_missing(table, access, entry);
+	*value = found.value;
+	return true;
 }
 
 Bytes
 filetable_read(FileTable *table, TableReader *reader, const FileAccess *access, int entry)
 {
 	EntryKey key = entry_key(table->chunks.file, table->chunks.table, entry);
-	bool follows = reader->iterator != NULL && entry == reader->entry + 1;
+	bool follows = tablereader_follows(reader, entry);
 	Fetch fetch = {.table = table, .access = access, .reader = follows ? reader : NULL, .wanted = WANT_DATA};
 	LdbSlice value;
+	Bytes small;
 
-	if (entry >= table->entries ||
-		!conclude(&fetch, ldb_table_get(table->ldb, &reader->iterator, (LdbSlice){(const char *) &key, sizeof(key)},
+	if (entry >= table->entries)
+		entry_missing(table, access, entry);
+	if (!follows)
+		tablereader_release(reader);
+	reader->next_entry = entry + 1;
+	if (!follows && read_small_block(table, access, entry, bytes_of((const char *) &key, sizeof(key)), &small))
+		return small;
+	if (!conclude(&fetch, ldb_table_get(table->ldb, &reader->iterator, (LdbSlice){(const char *) &key, sizeof(key)},
 										follows, supply_bytes, &fetch, &value)))
-		filetable_corrupt(table, access->store, psprintf("lacks block %d", entry));
-	reader->entry = entry;
+		entry_missing(table, access, entry);
 	return bytes_of(value.data, value.len);
 }
 
@@ -252,6 +316,7 @@ tablereader_release(TableReader *reader)
 		ldb_iterator_free(reader->iterator);
 	reader->iterator = NULL;
 	reader->window_len = 0;
+	reader->next_entry = 0;
 }
 
 void

@@ -48,13 +48,14 @@ typedef struct FileTable
 	ChunkMap chunks;
 	LdbTable *ldb; /* NULL until it is opened */
 	int entries;
+	uint64 *starts; /* of each entry's block, and then their end */
 } FileTable;
 
 /* One reader's place in one table.  Starts as zeroes. */
 typedef struct TableReader
 {
 	LdbIterator *iterator;
-	int entry; /* the iterator's */
+	int next_entry; /* after the last one read; 0 at first */
 
 	/* A reader that goes from entry to entry fetches each chunk once. */
 	char *window;
@@ -70,10 +71,17 @@ typedef struct FileAccess
 	MemoryContext context; /* for TableReaders' windows */
 } FileAccess;
 
-/* Reads the footer and the index of the table that table->chunks describes. */
-extern void filetable_open(FileTable *table, const FileAccess *access);
+/* Reads the footer and the index of the table that table->chunks describes.  What it keeps is in "context". */
+extern void filetable_open(FileTable *table, const FileAccess *access, MemoryContext context);
 
-/* The entry lives until the reader is used again. */
+/* Whether a read of this entry would go on from the reader's last, as in a scan. */
+static inline bool
+tablereader_follows(const TableReader *reader, int entry)
+{
+	return entry > 0 && entry == reader->next_entry;
+}
+
+/* The entry lives until the next read with any reader. */
 extern Bytes filetable_read(FileTable *table, TableReader *reader, const FileAccess *access, int entry);
 
 /* A reader is released before its table is, and before it reads another.  These cannot fail. */

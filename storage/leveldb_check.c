@@ -19,12 +19,21 @@
 /* Snappy's densest element makes 64 bytes of 3. */
 #define SNAPPY_MAX_RATIO 22
 
-/* What a walk over a block's entries expects of an index block. */
-typedef struct IndexWalk
+/* A walk over a block's entries. */
+typedef struct Walk
 {
+	/* Where a compressed block is unpacked; NULL for memory that is freed afterwards. */
+	char *room;
+	size_t room_len;
+	bool too_large;
+	LdbEntry last;
+
+	/* In an index: the blocks so far, and where the next must start and all must end. */
+	bool is_index;
+	uint64 *starts;
 	uint64 at;
 	uint64 end;
-} IndexWalk;
+} Walk;
 
 /* Reads the handle of a block that starts at *at and ends by "end"; moves *at past the block. */
 static bool
@@ -79,7 +88,7 @@ ldb_block_checksum(Bytes block_and_type)
 
 /* Counts the entries, or returns -1.  In our tables each is a restart point. */
 static int
-walk_entries(Bytes contents, IndexWalk *index)
+walk_entries(Bytes contents, Walk *walk)
 {
 	const char *restarts;
 	ByteReader in;
@@ -93,6 +102,9 @@ walk_entries(Bytes contents, IndexWalk *index)
 	restarts = contents.data + contents.len - (count + 1) * sizeof(uint32);
 	in = reader_of(bytes_of(contents.data, restarts - contents.data));
 
+	if (walk->is_index)
+		walk->starts = palloc(sizeof(uint64) * (count + 1));
+
 	/* A table with no entries still has one restart point in its index. */
 	if (in.at == in.end)
 		return count == 1 && fixed32_read(restarts) == 0 ? 0 : -1;
@@ -104,16 +116,19 @@ walk_entries(Bytes contents, IndexWalk *index)
 		uint64 value_len = get_varint(&in);
 		ByteReader value;
 
-		get_raw(&in, key_len);
-		value = reader_of(get_raw(&in, value_len));
-		if (in.failed || !in_place || shared != 0 || (index != NULL && !get_handle(&value, &index->at, index->end)))
+		walk->last.key = get_raw(&in, key_len);
+		walk->last.value = get_raw(&in, value_len);
+		value = reader_of(walk->last.value);
+		if (walk->is_index)
+			walk->starts[i] = walk->at;
+		if (in.failed || !in_place || shared != 0 || (walk->is_index && !get_handle(&value, &walk->at, walk->end)))
 			return -1;
 	}
 	return in.at == in.end ? (int) count : -1;
 }
 
 static int
-walk_compressed(Bytes compressed, IndexWalk *index)
+walk_compressed(Bytes compressed, Walk *walk)
 {
 	size_t len;
 	char *contents;
@@ -122,15 +137,19 @@ walk_compressed(Bytes compressed, IndexWalk *index)
 	if (snappy_uncompressed_length(compressed.data, compressed.len, &len) != SNAPPY_OK || len > MaxAllocSize ||
 		len / SNAPPY_MAX_RATIO > compressed.len)
 		return -1;
-	contents = palloc(len);
+	walk->too_large = walk->room != NULL && len > walk->room_len;
+	if (walk->too_large)
+		return -1;
+	contents = walk->room != NULL ? walk->room : palloc(len);
 	if (snappy_uncompress(compressed.data, compressed.len, contents, &len) == SNAPPY_OK)
-		count = walk_entries(bytes_of(contents, len), index);
-	pfree(contents);
+		count = walk_entries(bytes_of(contents, len), walk);
+	if (walk->room == NULL)
+		pfree(contents);
 	return count;
 }
 
 static int
-walk_block(Bytes block, IndexWalk *index)
+walk_block(Bytes block, Walk *walk)
 {
 	size_t len = block.len - LDB_TRAILER_BYTES;
 
@@ -138,21 +157,36 @@ walk_block(Bytes block, IndexWalk *index)
 		fixed32_read(block.data + len + 1) != ldb_block_checksum(bytes_of(block.data, len + 1)))
 		return -1;
 	if (block.data[len] == BLOCK_SNAPPY)
-		return walk_compressed(bytes_of(block.data, len), index);
-	return block.data[len] == BLOCK_UNCOMPRESSED ? walk_entries(bytes_of(block.data, len), index) : -1;
+		return walk_compressed(bytes_of(block.data, len), walk);
+	return block.data[len] == BLOCK_UNCOMPRESSED ? walk_entries(bytes_of(block.data, len), walk) : -1;
 }
 
 bool
-ldb_check_index(Bytes block, uint64 data_end, int *nblocks)
+ldb_check_index(Bytes block, uint64 data_end, uint64 **starts, int *nblocks)
 {
-	IndexWalk index = {0, data_end};
+	Walk walk = {.is_index = true, .end = data_end};
 
-	*nblocks = walk_block(block, &index);
-	return *nblocks >= 0 && index.at == data_end;
+	*nblocks = walk_block(block, &walk);
+	if (*nblocks < 0 || walk.at != data_end)
+		return false;
+	walk.starts[*nblocks] = data_end;
+	*starts = walk.starts;
+	return true;
+}
+
+LdbUnpacked
+ldb_unpack_data(Bytes block, char *room, size_t room_len, LdbEntry *entry)
+{
+	Walk walk = {.room = room, .room_len = room_len};
+
+	if (walk_block(block, &walk) != 1)
+		return walk.too_large ? LDB_TOO_LARGE : LDB_DAMAGED;
+	*entry = walk.last;
+	return LDB_UNPACKED;
 }
 
 bool
 ldb_check_data(Bytes block)
 {
-	return walk_block(block, NULL) == 1;
+	return walk_block(block, &(Walk){0}) == 1;
 }

@@ -86,19 +86,8 @@ find_file(const Layer *layer, Bytes key)
 static void
 find_block(Merge *merge, MergeSource *source, Bytes key)
 {
-	int low = 0;
-
 	open_file(merge, source);
-	for (int high = source->nblocks - 1; low < high;)
-	{
-		int middle = (low + high) / 2;
-
-		if (bytes_compare(source->blocks[middle].last_key, key) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	source->next_block = low;
+	source->next_block = filecursor_find_block(source->cursor, key);
 	open_block(merge, source);
 }
 

@@ -5,7 +5,7 @@
  * A file is found by table and id, and used only if the checksums of its tables
  * are those in the caller's file list.  What is cached thus depends on the
  * content alone, and neither TRUNCATE, a rollback nor a reused id can leave it
- * stale.  chunks.c looks after the one thing that VACUUM FULL changes.
+ * stale.  chunks.c checks each remembered place before it uses it.
  */
 #include "postgres.h"
 
@@ -107,14 +107,11 @@ OpenTable *
 openfile_table(OpenFile *file, const FileAccess *access, int table)
 {
 	OpenTable *open = &file->tables[table];
-	ChunkMap *chunks = &open->table.chunks;
 
 	if (open->homes != NULL)
 		return open;
-	if (chunks->tids == NULL)
-		chunks->tids = MemoryContextAlloc(file->context, sizeof(ItemPointerData) * chunk_count(chunks->bytes));
 	if (open->table.ldb == NULL)
-		filetable_open(&open->table, access);
+		filetable_open(&open->table, access, file->context);
 	open->homes = MemoryContextAllocZero(file->context, sizeof(BlockHome) * open->table.entries);
 	account(file);
 	return open;

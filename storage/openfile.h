@@ -35,6 +35,7 @@ typedef struct OpenFile
 	dlist_node node;
 	MemoryContext context;
 	size_t size;
+	int keys_found; /* by the latest gets, with no absent one between them */
 
 	int64 rows;
 	int ntables;

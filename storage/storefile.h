@@ -131,10 +131,13 @@ extern void filecursor_set_caching(FileCursor *cursor, bool fill_cache);
 /* Returns the file's directory.  Staying on the same file costs nothing. */
 extern const BlockInfo *filecursor_open(FileCursor *cursor, const FileInfo *file, int *nblocks);
 
+/* The first block that does not end below "key", or else the last. */
+extern int filecursor_find_block(FileCursor *cursor, Bytes key);
+
 /* Reads nothing yet.  Staying on the same block keeps what is decoded. */
 extern void filecursor_set_block(FileCursor *cursor, int block);
 
-/* False if the block's Bloom filter rules the key out; counts that as a skip. */
+/* False if the block's Bloom filter rules the key out, which counts as a skip.  Else a search for it follows. */
 extern bool filecursor_may_hold(FileCursor *cursor, Bytes key);
 
 /* The first row from "from" on whose key is at least "key", or the row count. */

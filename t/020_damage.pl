@@ -8,7 +8,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use WidecolTest qw(start_node same_rows sql_fails);
 
-my $rounds = $ENV{WIDECOL_LONG_TESTS} ? 25 : 2;
+my $rounds = $ENV{WIDECOL_LONG_TESTS} ? 100 : 2;
 my $node   = start_node( 'damage', conf => "widecol.maintenance = off\nautovacuum = off" );
 srand( $ENV{WIDECOL_SEED} // 1 );
 

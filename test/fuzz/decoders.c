@@ -16,6 +16,7 @@
 
 #define SEED_ROWS 100
 #define SEED_SHAPES 12
+#define UNPACKED_BYTES 64
 #define MOST_TABLE_ENTRIES 16
 
 typedef struct Allocation
@@ -306,6 +307,8 @@ run_directory(Bytes input)
 		file = (FileInfo){.rows = UNKNOWN_ROWS, .ntables = 4};
 	if (!directory_decode(get_bytes(&in), &file, &directory))
 		return;
+	for (int i = 0; i < directory.nblocks; i++)
+		FUZZ_CHECK(directory_find_block(&directory, directory.blocks[i].last_key) == i);
 	FUZZ_CHECK(directory_find(&directory, 1, 2) < directory.ncolumns);
 	for (int i = 0; i < directory.ncolumns; i++)
 		FUZZ_CHECK(directory.columns[i].table < file.ntables);
@@ -352,6 +355,7 @@ typedef struct TableSource
 	int reads; /* since the table began to open */
 	int most_reads;
 	uint64 data_end;
+	uint64 *starts;
 	int entries;
 } TableSource;
 
@@ -362,6 +366,7 @@ supply_block(void *arg, uint64_t offset, size_t len, char *scratch)
 	TableSource *source = arg;
 	Bytes block = bytes_of(scratch, len);
 	uint32 checksum;
+	LdbEntry entry;
 
 	if (source->reads == source->most_reads || offset > source->table.len || len > source->table.len - offset)
 		return NULL;
@@ -372,7 +377,9 @@ supply_block(void *arg, uint64_t offset, size_t len, char *scratch)
 	for (size_t i = 0; i < sizeof(checksum); i++)
 		scratch[len - sizeof(checksum) + i] = (char) (checksum >> (8 * i));
 	if (source->reads == 2)
-		return ldb_check_index(block, source->data_end, &source->entries) ? scratch : NULL;
+		return ldb_check_index(block, source->data_end, &source->starts, &source->entries) ? scratch : NULL;
+	if (ldb_unpack_data(block, palloc(UNPACKED_BYTES), UNPACKED_BYTES, &entry) == LDB_UNPACKED)
+		fuzz_touch(entry.value);
 	return ldb_check_data(block) ? scratch : NULL;
 }
 

@@ -280,8 +280,7 @@ add_entries(int number)
 		.chunks = {.file = stored_file->id, .table = number, .bytes = stored_file->tables[number].bytes}};
 	TableReader reader = {0};
 
-	table.chunks.tids = palloc(sizeof(ItemPointerData) * chunk_count(table.chunks.bytes));
-	filetable_open(&table, &access);
+	filetable_open(&table, &access, CurrentMemoryContext);
 	for (int entry = 0; entry < table.entries; entry++)
 		add_piece(SHADOW_CHUNKS, number, filetable_read(&table, &reader, &access, entry));
 	tablereader_release(&reader);
