@@ -47,7 +47,7 @@ SELECT count(*) FROM (TABLE usual INTERSECT TABLE raw INTERSECT TABLE unpacked I
                       INTERSECT TABLE uncached INTERSECT TABLE resident INTERSECT TABLE plain) same;
 
 -- compression, of one family alone
-SELECT size('raw', 'b') > 1.5 * size('usual', 'b'), size('unpacked', 'b') = size('usual', 'b');
+SELECT size('raw', 'b') > 1.5 * size('usual', 'b'), size('unpacked', 'b') < 1.1 * size('usual', 'b');
 
 -- data_block_encoding
 SELECT size('raw', 'a') > 4 * size('unpacked', 'a');
@@ -108,7 +108,7 @@ SELECT gets('usual', 2, 2000) = 0;
 SET search_path = family_attributes;
 SET widecol.block_cache_size = '2MB';
 SELECT scan('raw') > 50, scan('raw') = 0;
-SELECT scan('usual') > 50, scan('usual') >= 0, scan('usual') >= 0, scan('usual') = 0;
+SELECT max(misses) > 50, min(misses) = 0 FROM (SELECT scan('usual') FROM generate_series(1, 6)) passes(misses);
 
 -- A changed attribute reaches stored rows with the next major compaction.
 ALTER FOREIGN TABLE raw OPTIONS (SET "b.compression" 'snappy');

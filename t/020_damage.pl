@@ -58,9 +58,9 @@ sql(<<~'SQL');
             a.data := b.data;
         WHEN 'renumbered row' THEN
             EXECUTE format('UPDATE %s SET part = part + 500 WHERE id = $1 AND part = $2', shadow) USING a.id, a.part;
-        WHEN 'flipped id' THEN
-            EXECUTE format('UPDATE %s SET id = id # (1::bigint << $3) WHERE id = $1 AND part = $2', shadow)
-            USING a.id, a.part, below(64);
+        WHEN 'raised id' THEN
+            EXECUTE format('UPDATE %s SET id = id + (1::bigint << $3) WHERE id = $1 AND part = $2', shadow)
+            USING a.id, a.part, below(63);
         WHEN 'missing row' THEN
             -- An HLog batch of one row that is gone as a whole is a write that never was.
             IF shadow = 't_hlog'::regclass THEN
@@ -86,7 +86,7 @@ sql(<<~'SQL');
 
 is( sql(q{SELECT count(*) FROM widecol.verify('t')}), 0, 'a sound table has no faults' );
 for my $shadow (qw(t_chunks t_files t_hlog)) {
-    for my $how ( 'flipped bit', 'missing range', 'swapped range', 'swapped rows', 'renumbered row', 'flipped id', 'missing row' ) {
+    for my $how ( 'flipped bit', 'missing range', 'swapped range', 'swapped rows', 'renumbered row', 'raised id', 'missing row' ) {
         my $round = <<~"SQL";
             BEGIN;
             CALL damage('$shadow', '$how');
@@ -138,8 +138,8 @@ for my $handles (qw(00ffffffffffffffff7f00ffffffffffffffff7f 000000fbfffffffffff
 }
 sql_fails( $node, <<~"SQL", qr/$damaged.*lacks block/s, 'the filters of another file, checksums and all' );
     BEGIN;
-    DELETE FROM t_chunks WHERE id = $file AND part >> 20 = 2;
-    INSERT INTO t_chunks SELECT $file, part, data FROM t_chunks WHERE part >> 20 = 2;
+    UPDATE t_chunks c SET data = overlay(c.data PLACING substr(other.data, 1, 1000) FROM 1)
+    FROM t_chunks other WHERE c.id = $file AND c.part = 2 << 20 AND other.id <> c.id AND other.part = c.part;
     SELECT * FROM t WHERE k = 7;
     SQL
 
