@@ -290,9 +290,11 @@ void
 job_flush(Store *store)
 {
 	MemoryContext caller = enter_scratch();
-	View *view = open_view(store);
-	Job *job = begin_job(store, JOB_FLUSH, view_fresh_rows(view));
+	Job *job = begin_job(store, JOB_FLUSH, 0);
+	View *view = open_view(store); /* much of the work, if no reader has built the MemStore */
 
+	jobstate_lock(store)->running[LANE_FLUSH].rows_total = view_fresh_rows(view);
+	jobstate_unlock(store);
 	if (!rewrite_flush(view, &job->result))
 		job->count = 0;
 	end_job();
