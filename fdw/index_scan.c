@@ -105,6 +105,10 @@ begin_scan(ForeignScanState *node, int eflags)
 	read->covering = read->serves && index_covers(read->def, read->attrs);
 	read->projection = project(read, read->attrs, read->covering);
 	initStringInfo(&read->key);
+
+	/* What an enclosing statement has buffered has no entries until it is spilled. */
+	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
+		writebuffer_spill_before(table->store, node->ss.ps.state->es_snapshot->curcid);
 	node->fdw_state = read;
 }
 

@@ -23,7 +23,7 @@
 typedef struct WrittenIndex
 {
 	IndexDef *def;
-	WriteBuffer *buffer;
+	WriteBuffer *buffer; /* during the second half of a spill */
 } WrittenIndex;
 
 struct IndexWriter
@@ -31,8 +31,7 @@ struct IndexWriter
 	const WideTable *table;
 	WrittenIndex *indexes;
 	int nindexes;
-	MemoryContext spill_context;
-	MemoryContext row_context;
+	CommandId cid;
 	StringInfoData scratch;
 	StringInfoData entries;
 	StringInfoData last_key;
@@ -41,7 +40,10 @@ struct IndexWriter
 	StringInfoData spool;
 	BufFile *spool_file;
 
-	/* Open from a spill's first key to its end. */
+	/* From a spill's first key to its end.  If its subtransaction fails, these are gone with it. */
+	SubTransactionId spilling_in;
+	MemoryContext spill_context;
+	MemoryContext row_context;
 	View *latest;
 	Scanner *scanner;
 	View *own; /* what a REPEATABLE READ transaction sees */
@@ -70,10 +72,16 @@ own_snapshot(void)
 static void
 begin_spill(IndexWriter *writer)
 {
-	MemoryContext caller = MemoryContextSwitchTo(writer->spill_context);
+	MemoryContext caller;
 
-	if (IsolationUsesXactSnapshot())
-		writer->own = view_open(writer->table->store, own_snapshot());
+	writer->spilling_in = GetCurrentSubTransactionId();
+	writer->spill_context = AllocSetContextCreate(CurTransactionContext, "widecol index spill", ALLOCSET_DEFAULT_SIZES);
+	writer->row_context = AllocSetContextCreate(writer->spill_context, "widecol index row", ALLOCSET_DEFAULT_SIZES);
+	writer->spool_file = NULL;
+	resetStringInfo(&writer->spool);
+
+	caller = MemoryContextSwitchTo(writer->spill_context);
+	writer->own = IsolationUsesXactSnapshot() ? view_open(writer->table->store, own_snapshot()) : NULL;
 	writer->latest = view_open_latest(writer->table->store);
 
 	/* An entry that has expired by now is still live to a statement that began earlier, so it goes too. */
@@ -130,7 +138,7 @@ note_key(void *arg, Bytes key)
 	MemoryContext caller;
 	int row;
 
-	if (writer->latest == NULL)
+	if (writer->spilling_in != GetCurrentSubTransactionId())
 		begin_spill(writer);
 	else if (bytes_equal(key, buffer_bytes(&writer->last_key)))
 		return;
@@ -227,7 +235,7 @@ end_spill(void *arg)
 	IndexWriter *writer = arg;
 	MemoryContext caller;
 
-	if (writer->latest == NULL)
+	if (writer->spilling_in != GetCurrentSubTransactionId())
 		return;
 	view_close(writer->latest);
 	if (writer->own != NULL)
@@ -236,17 +244,18 @@ end_spill(void *arg)
 	caller = MemoryContextSwitchTo(writer->spill_context);
 	writer->latest = view_open_latest(writer->table->store);
 	writer->scanner = scanner_begin(writer->latest, false);
+	for (int i = 0; i < writer->nindexes; i++)
+		writer->indexes[i].buffer = writebuffer_begin(writer->indexes[i].def->index->store, writer->cid, false);
 	if (writer->spool_file != NULL)
 		settle_spool_file(writer);
 	else
 		settle_spool(writer);
 	view_close(writer->latest);
-	writer->latest = writer->own = NULL;
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(writer->spill_context);
-
 	for (int i = 0; i < writer->nindexes; i++)
-		writebuffer_spill(writer->indexes[i].buffer);
+		writebuffer_end(writer->indexes[i].buffer);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(writer->spill_context);
+	writer->spilling_in = InvalidSubTransactionId;
 }
 
 IndexWriter *
@@ -259,16 +268,15 @@ index_writer_begin(const WideTable *table, WriteBuffer *buffer, CommandId cid)
 		return NULL;
 	writer = palloc0(sizeof(IndexWriter));
 	writer->table = table;
+	writer->cid = cid;
 	writer->indexes = palloc(list_length(table->indexes) * sizeof(WrittenIndex));
 	foreach(cell, table->indexes)
 	{
 		IndexDef *def = index_open_def(table, lfirst_oid(cell), RowExclusiveLock, false);
 
 		if (def != NULL)
-			writer->indexes[writer->nindexes++] = (WrittenIndex){def, writebuffer_begin(def->index->store, cid, false)};
+			writer->indexes[writer->nindexes++].def = def;
 	}
-	writer->spill_context = AllocSetContextCreate(CurrentMemoryContext, "widecol index spill", ALLOCSET_DEFAULT_SIZES);
-	writer->row_context = AllocSetContextCreate(CurrentMemoryContext, "widecol index row", ALLOCSET_DEFAULT_SIZES);
 	initStringInfo(&writer->scratch);
 	initStringInfo(&writer->entries);
 	initStringInfo(&writer->last_key);
@@ -280,8 +288,12 @@ index_writer_begin(const WideTable *table, WriteBuffer *buffer, CommandId cid)
 void
 index_writer_end(IndexWriter *writer)
 {
-	for (int i = 0; writer != NULL && i < writer->nindexes; i++)
-		writebuffer_end(writer->indexes[i].buffer);
+	if (writer == NULL)
+		return;
+	pfree(writer->scratch.data);
+	pfree(writer->entries.data);
+	pfree(writer->last_key.data);
+	pfree(writer->spool.data);
 }
 
 void

@@ -105,6 +105,25 @@ TABLE hits_top;
 TRUNCATE hits;
 TABLE hits_top;
 
+-- A trigger finds the earlier rows of its statement through the index, also from subtransactions that fail.
+CREATE FUNCTION count_new() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    FOR try IN 1 .. 3 LOOP
+        BEGIN
+            new.at := to_timestamp((SELECT count(*) FROM states WHERE state = 'new'));
+            ASSERT try > new.k % 4;
+        EXCEPTION WHEN assert_failure THEN
+        END;
+    END LOOP;
+    RETURN new;
+END
+$$;
+CREATE TRIGGER count_new BEFORE INSERT ON states FOR EACH ROW EXECUTE FUNCTION count_new();
+INSERT INTO states SELECT i, 'new' FROM generate_series(4001, 4006) i;
+SELECT how($$SELECT count(*) FROM states WHERE state = 'new'$$);
+SELECT k, extract(epoch FROM at)::integer AS seen FROM states WHERE state = 'new' ORDER BY k;
+SELECT * FROM widecol.verify('states');
+
 -- Under a TTL an entry ends with its cell, and the row goes on under NULL.  No write marks that moment.
 CREATE FOREIGN TABLE sessions (k integer, state text OPTIONS (family 'brief'), owner text, at timestamptz)
     SERVER widecol OPTIONS (rowkey 'k', timestamp_column 'at', "brief.ttl" '1 hour', ttl '1 day');

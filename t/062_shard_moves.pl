@@ -201,6 +201,59 @@ for my $case (
     same_rows( $node, q{TABLE "Odd 'name'"}, 'TABLE model', "keys and counters under $options" );
 }
 
+# The clock of this table runs years ahead of the shard's: it takes an empty page of rows with such a stamp.
+query(<<~'SQL');
+    BEGIN;
+    CREATE FOREIGN TABLE early (k integer, v text, at timestamptz) SERVER widecol OPTIONS (rowkey 'k', timestamp_column 'at');
+    SELECT widecol.shard_import('early', '\x010001008080808080808008');
+    COMMIT;
+    INSERT INTO early VALUES (1, 'before');
+    SELECT widecol.distribute('early', '{s1}', '{}');
+    INSERT INTO early VALUES (1, 'after');
+    SQL
+is( query(q{SELECT v, at > now() + interval '1 year' FROM early}),
+    'after|t', 'a put wins on a server whose clock is behind' );
+
+# Each transaction adds 1 somewhere and reads all rows, while shards move and split.
+query(<<~'SQL');
+    CREATE FOREIGN TABLE hits (k integer, n bigint OPTIONS (counter 'true')) SERVER widecol OPTIONS (rowkey 'k');
+    INSERT INTO hits SELECT i, 0 FROM generate_series(1, 100) i;
+    SELECT widecol.distribute('hits', '{s1, s2}', '{50}');
+    CREATE TABLE sent (k integer);
+    CREATE TABLE finished ();
+    CREATE PROCEDURE hit() LANGUAGE plpgsql AS $$
+    DECLARE
+        key integer := 1;
+    BEGIN
+        WHILE NOT EXISTS (TABLE finished) LOOP
+            key := key * 37 % 101;
+            INSERT INTO hits VALUES (key, 1);
+            INSERT INTO sent VALUES (key);
+            COMMIT;
+            ASSERT (SELECT count(*) FROM hits) = 100;
+            COMMIT;
+            PERFORM pg_sleep(0.005);
+        END LOOP;
+    END
+    $$;
+    SQL
+my @hitters = map { open_session($node) } 1 .. 2;
+send_sql( $_, "CALL hit();\n\\q" ) for @hitters;
+wait_until( $node, 'EXISTS (TABLE sent)' );
+query(<<~'SQL');
+    SELECT widecol.move_shard('hits', 1, 's2');
+    SELECT widecol.split_shard('hits', '75', 's1');
+    SELECT widecol.move_shard('hits', 1, 's1');
+    INSERT INTO finished DEFAULT VALUES;
+    SQL
+is( join( q{}, map { close_session($_) } @hitters ), q{}, 'no read or write fails while shards move' );
+same_rows(
+    $node,
+    'SELECT * FROM hits WHERE n > 0',
+    'SELECT k, count(*) FROM sent GROUP BY k',
+    'and each write counts once'
+);
+
 # These rows fill several pages.
 query(<<~'SQL');
     CREATE FOREIGN TABLE history (k integer, v text, at timestamptz)
