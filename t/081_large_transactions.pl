@@ -3,6 +3,7 @@
 use strict;
 use warnings;
 
+use IPC::Run;
 use Test::More;
 use WidecolTest qw(start_node sql_fails);
 
@@ -23,7 +24,7 @@ query(<<~"SQL");
     CREATE FOREIGN TABLE t (k int, n int, note text) SERVER widecol OPTIONS (rowkey 'k');
     CREATE FOREIGN TABLE small (k int, n int) SERVER widecol OPTIONS (rowkey 'k');
     INSERT INTO t SELECT i, 0, 'row ' || i FROM generate_series(1, $rows) i;
-    INSERT INTO small SELECT i, 0 FROM generate_series(1, 4) i;
+    INSERT INTO small SELECT i, 0 FROM generate_series(1, 5) i;
     SQL
 
 # The peak is that of the whole backend, the pages of shared memory that it has touched included.
@@ -43,7 +44,9 @@ query(<<~'SQL');
     UPDATE small SET n = 1 WHERE k = 1;
     SELECT FROM small WHERE k = 2 FOR SHARE;
     INSERT INTO small VALUES (3, 1);
+    UPDATE small SET k = 6 WHERE k = 5;
     SAVEPOINT s;
+    UPDATE small SET k = 7 WHERE k = 6;
     DELETE FROM small WHERE k = 4;
     ROLLBACK TO s;
     PREPARE TRANSACTION 'small';
@@ -65,10 +68,13 @@ for my $when ( 'prepared', 'after a crash' ) {
     $node->start;
 }
 
-query(
-    "COMMIT PREPARED 'large'; COMMIT PREPARED 'small'; UPDATE small SET n = n + 1; UPDATE t SET n = n + 1 WHERE k = 1");
+my $waiter = IPC::Run::start( [ 'psql', '-Xq', '-d', $node->connstr('postgres'), '-c', 'UPDATE small SET n = n + 1' ] );
+ok( $node->poll_query_until( 'postgres', 'SELECT count(*) > 0 FROM pg_locks WHERE NOT granted' ), 'a writer waits' );
+query("COMMIT PREPARED 'large'; COMMIT PREPARED 'small'; UPDATE t SET n = n + 1 WHERE k = 1");
+ok( $waiter->finish, 'until the commit' );
 is( query('SELECT sum(n) - 1, count(note) FROM t'), "$rows|$rows", 'the large one commits' );
-is( query('SELECT n FROM small ORDER BY k'),        "2\n1\n1\n1",  'and the small one, beneath the later put' );
+is( query('SELECT * FROM small ORDER BY k'),
+    "1|2\n2|1\n3|1\n4|1\n6|1", 'the small one lies beneath the later put, and its moved row was followed' );
 
 my $statements = $rows / 10;
 ( $peak_kb, my $sum ) = split /\n/, query(<<~"SQL");
