@@ -60,6 +60,7 @@ void
 ddl_collate_new_keys(CreateForeignTableStmt *statement)
 {
 	List *options = statement->options;
+	bool cells = option_text(options, OPT_CELLS_OF) != NULL;
 	List *inherited;
 	List *names;
 	List *keys;
@@ -68,7 +69,7 @@ ddl_collate_new_keys(CreateForeignTableStmt *statement)
 	/* A partition's columns must match its parent's, and a restore says what it wants. */
 	if (!catalog_is_widecol_server(get_foreign_server_oid(statement->servername, true)) ||
 		statement->base.partbound != NULL || option_text(options, OPT_STORE) != NULL ||
-		option_text(options, OPT_CELLS_OF) != NULL)
+		(cells && !check_function_bodies))
 		return;
 	inherited = inherited_columns(statement->base.inhRelations);
 	names = list_copy(inherited);
@@ -79,7 +80,9 @@ ddl_collate_new_keys(CreateForeignTableStmt *statement)
 		else if (IsA(lfirst(cell), TableLikeClause))
 			names = list_concat(names, inherited_columns(list_make1(lfirst_node(TableLikeClause, cell)->relation)));
 	}
-	keys = list_difference(definition_key_names(options, names), inherited);
+
+	/* Cells are in the order of all their columns but the last, the value. */
+	keys = list_difference(cells ? list_delete_last(names) : definition_key_names(options, names), inherited);
 	foreach(cell, statement->base.tableElts)
 	{
 		if (IsA(lfirst(cell), ColumnDef) && list_member(keys, makeString(lfirst_node(ColumnDef, cell)->colname)))

@@ -82,6 +82,14 @@ SELECT both_alter('VALIDATE CONSTRAINT small');
 SELECT both_do('DELETE FROM %s WHERE a >= 10');
 SELECT both_alter('VALIDATE CONSTRAINT small');
 
+-- What only later versions of PostgreSQL can do; earlier ones refuse it for both tables.
+SELECT both_alter(action) !~ '^WRONG' FROM unnest(ARRAY[
+    'ADD s integer GENERATED ALWAYS AS (a + 1) STORED', 'ALTER s SET EXPRESSION AS (nullif(k, 1))',
+    'ADD CONSTRAINT filled NOT NULL s NOT VALID', 'VALIDATE CONSTRAINT filled', 'ALTER s DROP EXPRESSION', 'DROP s',
+    'ADD v integer GENERATED ALWAYS AS (a * 2) VIRTUAL', 'ALTER v SET NOT NULL', 'ADD CHECK (v < 5)',
+    'ADD CHECK (v < 5) NOT ENFORCED', 'DROP v'
+]) action;
+
 -- A change rolls back.
 BEGIN;
 SELECT both_alter('DROP b, ALTER a TYPE numeric, ADD c integer DEFAULT 1');

@@ -83,8 +83,9 @@ ALTER TYPE mood RENAME VALUE 'sad' TO 'blue';
 ALTER TYPE mood ADD VALUE 'calm';
 INSERT INTO typed VALUES (1, '{calm}', '(1, 2)', 5), (2, NULL, NULL, NULL);
 ALTER TYPE mood RENAME VALUE 'calm' TO 'still';
-\set VERBOSITY terse
+\set VERBOSITY sqlstate
 ALTER TYPE pair ALTER ATTRIBUTE b TYPE date;
+\set VERBOSITY terse
 ALTER TYPE pair DROP ATTRIBUTE a, ADD ATTRIBUTE c integer;
 ALTER TYPE pair ADD ATTRIBUTE c text;
 ALTER TYPE pair RENAME ATTRIBUTE a TO first;
@@ -101,5 +102,15 @@ ALTER FOREIGN TABLE typed ALTER moods TYPE mood[];
 DROP TYPE pair CASCADE;
 SELECT * FROM typed ORDER BY 1;
 
+-- Indexes follow these changes too.
 SET client_min_messages = warning;
+ALTER FOREIGN TABLE typed ADD m mood DEFAULT 'glad';
+SELECT FROM widecol.create_index('typed', 'by_s', '{s}', '{m}');
+ALTER TYPE mood ADD VALUE 'wild';
+UPDATE typed SET m = 'wild' WHERE s = 5;
+SELECT * FROM typed_by_s ORDER BY 1;
+ALTER FOREIGN TABLE typed_by_s DROP m;
+DROP TYPE mood CASCADE;
+SELECT *, to_regclass('typed_by_s') FROM typed ORDER BY 1;
+
 DROP SCHEMA alter_options CASCADE;

@@ -30,6 +30,8 @@ DROP TABLE parted, parent CASCADE;
 SELECT FROM widecol.create_index('t', 'by_v', '{v}');
 CREATE FOREIGN TABLE cells (k text, c varchar, family text, qualifier text, ts timestamptz, value text)
     SERVER widecol OPTIONS (cells_of 't');
+SELECT string_agg(attcollation::regcollation::text, ' ' ORDER BY attnum) FROM pg_attribute
+WHERE attrelid = 'cells'::regclass AND attnum > 0;
 ALTER FOREIGN TABLE t RENAME TO u;
 ALTER TABLE u SET SCHEMA there;
 ALTER FOREIGN TABLE there.u OWNER TO regress_heir;
@@ -109,6 +111,23 @@ DO $$ BEGIN
 END $$;
 TABLE replica;
 CREATE FOREIGN TABLE pg_temp.fleeting (rowkey integer) SERVER widecol;
+
+-- A table that was created or altered behind the event triggers is an error, never misread.
+\set VERBOSITY terse
+ALTER EVENT TRIGGER widecol_ddl_end DISABLE;
+CREATE FOREIGN TABLE unseen (rowkey integer) SERVER widecol;
+ALTER FOREIGN TABLE t ALTER v TYPE integer;
+TABLE unseen;
+TABLE t;
+ALTER FOREIGN TABLE t ALTER v TYPE text;
+ALTER EVENT TRIGGER widecol_ddl_end ENABLE ALWAYS;
+DROP FOREIGN TABLE unseen;
+\set VERBOSITY default
+
+-- A cells_of table has a fixed shape.
+CREATE FOREIGN TABLE cells (k text, value text) SERVER widecol OPTIONS (cells_of 't');
+CREATE FOREIGN TABLE cells (k text) SERVER widecol OPTIONS (cells_of 'nothing');
+CREATE FOREIGN TABLE cells (k text) SERVER widecol OPTIONS (cells_of 't', ttl '5');
 
 -- DDL rolls back.
 BEGIN;
