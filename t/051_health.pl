@@ -10,7 +10,7 @@ use Time::HiRes   qw(usleep);
 use WidecolTest   qw(start_node);
 use WidecolUpkeep qw(session eventually statistic twin_tables put_both intact);
 
-my $node = start_node( 'health', conf => 'max_worker_processes = 0' );
+my $node = start_node( 'health', conf => 'max_worker_processes = 0', allows_streaming => 1 );
 my $db   = session($node);
 
 sub reports {
@@ -100,6 +100,18 @@ $db->query_safe( put_both( 'hot', '3000, 9999' ) );
 reports( 'hot', 'hot region', qr/salt_buckets/ );
 $db->query_safe(q{SELECT widecol.flush('hot'); ALTER FOREIGN TABLE hot OPTIONS (max_filesize '64kB')});
 reports( 'hot', 'oversized region', qr/split_region/ );
+
+$node->backup('base');
+my $standby = PostgreSQL::Test::Cluster->new('standby');
+$standby->init_from_backup( $node, 'base', has_streaming => 1 );
+$standby->start;
+my $sizes = <<'SQL';
+SELECT table_name, region, rows, bytes FROM widecol.regions;
+SELECT table_name, store_files, store_bytes FROM widecol.stat_tables;
+SELECT table_name FROM widecol.health WHERE problem = 'oversized region';
+SQL
+is( $standby->safe_psql( 'postgres', $sizes ), $node->safe_psql( 'postgres', $sizes ), 'the views work on a standby' );
+$standby->stop('immediate');
 
 $db->query_safe(<<'SQL');
 CREATE FOREIGN TABLE bloated (rowkey integer, v text) SERVER widecol

@@ -104,6 +104,11 @@ eventually( $db, "$working IS NULL",                                           '
 $db->query_safe(q{SELECT widecol.flush('w')});
 eventually( $db, "$working IS NOT NULL", 'the next commit starts another' );
 $ddl->query_until( qr/sent/, "\\echo sent\nBEGIN; ALTER FOREIGN TABLE w ADD x integer;\n" );
+eventually(
+    $db,
+    q{EXISTS (SELECT FROM pg_locks WHERE relation = 'w'::regclass AND mode = 'AccessExclusiveLock')},
+    'DDL asks for the table'
+);
 $holder->query_safe('SELECT pg_sleep(0.15); COMMIT');
 is( $ddl->query_safe( 'SELECT ' . statistic( 'w', 'compactions' ) . '; COMMIT' ), 0, 'it gives way to DDL' );
 eventually( $db, statistic( 'w', 'compactions = 1' ) . ' AND ' . intact('w'), 'and finishes afterwards' );
