@@ -15,7 +15,6 @@
 #include "fdw/modify_state.h"
 #include "fdw/tuple.h"
 #include "miscadmin.h"
-#include "storage/hlog.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -276,10 +275,10 @@ cells_insert(CellsWriter *writer, TupleTableSlot *row)
 		go_to_next_key(writer);
 	if (row->tts_isnull[stamp] && modify_shows_row(writer->target))
 	{
-		rowwriter_lock(writer->editor.writer, current_key(writer), ROWLOCK_PUT, LockWaitBlock);
 		modify_alias_row(writer->shown, row);
 		row = writer->shown;
-		row->tts_values[stamp] = TimestampTzGetDatum(hlog_next_stamp(writer->layout.table->store));
+		row->tts_values[stamp] =
+			TimestampTzGetDatum(rowwriter_take_timestamp(writer->editor.writer, current_key(writer)));
 		row->tts_isnull[stamp] = false;
 	}
 	rowedit_put_cell(&writer->editor, current_key(writer), writer->next_key_row, writer->layout.columns[column],

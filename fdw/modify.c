@@ -20,7 +20,6 @@
 #include "optimizer/appendinfo.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
-#include "storage/hlog.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -348,13 +347,9 @@ insert_row(ModifyState *state, EState *estate, TupleTableSlot *row)
 	if (state->put_checks != NULL)
 		replaced = constraints_check_put(state->put_checks, &state->editor, estate, modify_key(state), &row);
 
-	/* A write is stamped when it is spilled, which is too late to show the time. */
 	if (table->timestamp_attr != InvalidAttrNumber && row->tts_isnull[table->timestamp_attr - 1] &&
 		modify_shows_row(state->target))
-	{
-		rowwriter_lock(state->editor.writer, modify_key(state), ROWLOCK_PUT, LockWaitBlock);
-		row = with_timestamp(state, row, hlog_next_stamp(table->store));
-	}
+		row = with_timestamp(state, row, rowwriter_take_timestamp(state->editor.writer, modify_key(state)));
 	rowedit_put(&state->editor, modify_key(state), row, replaced);
 	return row;
 }
@@ -444,7 +439,7 @@ update_row(ModifyState *state, TupleTableSlot *row)
 	if (stamp >= 0 && modify_shows_row(state->target))
 	{
 		if (!state->changed[stamp] || row->tts_isnull[stamp])
-			row = with_timestamp(state, row, hlog_next_stamp(state->table->store));
+			row = with_timestamp(state, row, rowwriter_take_timestamp(state->editor.writer, modify_key(state)));
 		state->changed[stamp] = true;
 		newest = Max(scanner_timestamp(old.scanner, old.row), DatumGetTimestampTz(row->tts_values[stamp]));
 	}

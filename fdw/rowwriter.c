@@ -13,6 +13,7 @@
 #include "storage/lockdefs.h"
 #include "fdw/index.h"
 #include "fdw/rowwriter.h"
+#include "storage/hlog.h"
 #include "storage/rowlock_moves.h"
 #include "storage/settings.h"
 #include "utils/hsearch.h"
@@ -442,6 +443,14 @@ rowwriter_exists(RowWriter *writer, Bytes key)
 	if (last.edit.kind == EDIT_DELETE && last.column_id == MARKER_COLUMN_ID)
 		return false;
 	return rowwriter_read(writer, key).scanner != NULL;
+}
+
+int64
+rowwriter_take_timestamp(RowWriter *writer, Bytes key)
+{
+	(void) rowwriter_lock(writer, key, ROWLOCK_PUT, LockWaitBlock);
+	spill_others(writer);
+	return hlog_next_stamp(writer->table->store);
 }
 
 static void

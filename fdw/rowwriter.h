@@ -65,6 +65,12 @@ extern StoredRow rowwriter_read(RowWriter *writer, Bytes key);
 /* Whether there is a row now; cheaper than a read where the writer has just written it. */
 extern bool rowwriter_exists(RowWriter *writer, Bytes key);
 
+/*
+ * A write is stamped when it is spilled, which is too late to show the time.  This
+ * locks the key, and returns a timestamp above those of all writes that came before.
+ */
+extern int64 rowwriter_take_timestamp(RowWriter *writer, Bytes key);
+
 /* Adds a record, whose key is locked in a mode other than ROWLOCK_SHARE. */
 extern void rowwriter_add(RowWriter *writer, Bytes record);
 

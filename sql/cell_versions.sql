@@ -63,6 +63,11 @@ INSERT INTO t (k, one) VALUES (5, 'now') RETURNING at AS returned \gset
 SELECT at = :'returned' AS as_returned, at BETWEEN now() - interval '1 hour' AND now() AS recent FROM t WHERE k = 5;
 UPDATE t SET three = 'later' WHERE k = 5 RETURNING at AS returned \gset
 SELECT at = :'returned' AS as_returned FROM t WHERE k = 5;
+CREATE FUNCTION put_late(i int) RETURNS text LANGUAGE sql AS $$
+    INSERT INTO t (k, one) SELECT 7, 'later' WHERE i = 2 RETURNING one
+$$;
+INSERT INTO t (k, one, three) SELECT 6 + i, 'earlier', put_late(i) FROM generate_series(1, 2) i;
+SELECT one FROM t WHERE k = 7;
 INSERT INTO t VALUES (6, 'infinity', 'never');
 
 -- as_of shows deleted cells only where they are kept, and they count toward "versions".
