@@ -39,10 +39,10 @@ SELECT widecol.compact('t', major => true);
 SELECT count(*) FROM t, jsonb_object_keys(tags);
 
 -- Paging through it needs no sort.
-EXPLAIN (COSTS OFF) SELECT qualifier FROM cells WHERE k = 5 AND family = 'tags' AND qualifier > 'q14998' COLLATE "C"
-    ORDER BY qualifier COLLATE "C" LIMIT 3;
-SELECT qualifier FROM cells WHERE k = 5 AND family = 'tags' AND qualifier > 'q14998' COLLATE "C"
-    ORDER BY qualifier COLLATE "C" LIMIT 3;
+EXPLAIN (COSTS OFF) SELECT qualifier FROM cells WHERE k = 5 AND family = 'tags' AND qualifier > 'q14998'
+    ORDER BY qualifier LIMIT 3;
+SELECT qualifier FROM cells WHERE k = 5 AND family = 'tags' AND qualifier > 'q14998'
+    ORDER BY qualifier LIMIT 3;
 
 INSERT INTO t VALUES (6, jsonb_build_object(repeat('q', 40000), 1));
 DELETE FROM t WHERE tags ->> 'q10001' = 'put';

@@ -57,9 +57,9 @@ my ( $paged, $growth_kb ) = split /\n/, query(<<~'SQL');
     BEGIN
         total := 0;
         WHILE last IS NOT NULL LOOP
-            SELECT max(qualifier COLLATE "C"), count(value) INTO last, found_cells FROM (
-                SELECT * FROM cells WHERE code = 'fat' AND qualifier > last COLLATE "C"
-                ORDER BY qualifier COLLATE "C" LIMIT 1000) page;
+            SELECT max(qualifier), count(value) INTO last, found_cells FROM (
+                SELECT * FROM cells WHERE code = 'fat' AND qualifier > last
+                ORDER BY qualifier LIMIT 1000) page;
             total := total + found_cells;
         END LOOP;
     END $$;
