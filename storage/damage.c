@@ -43,6 +43,8 @@ typedef struct Pass
 	BlobState state;
 	uint64 checksum_change;
 	MemoryContext blob_context;
+
+	int64 first_sound_id; /* in the HLog */
 } Pass;
 
 Fault *
@@ -153,6 +155,8 @@ batch_is_sound(Pass *pass, Bytes payload)
 	if (!hlog_decode(payload, &batch))
 		return false;
 	pass->checksum_change = batch.checksum_change;
+	if (batch.kind == BATCH_FLUSH_NOTE)
+		return batch.first_live > 0 && batch.first_live <= Min(pass->id, pass->first_sound_id);
 	if (batch.kind != BATCH_RECORDS && batch.kind != BATCH_PRIVATE_RECORDS)
 		return true;
 	for (in = reader_of(batch.body); reader_left(&in) > 0; MemoryContextReset(pass->blob_context))
@@ -203,7 +207,10 @@ end_blob(Pass *pass)
 		holding->sound = pass->state == BLOB_WHOLE;
 	}
 	else if (pass->state == BLOB_WHOLE)
+	{
 		survey->notes_checksum += pass->checksum_change;
+		pass->first_sound_id = Min(pass->first_sound_id, pass->id);
+	}
 	else
 	{
 		survey_add_fault(survey, SHADOW_HLOG, pass->id, LOSS_UNKNOWN,
@@ -442,7 +449,7 @@ store_survey(Survey *survey)
 	storefile_forget(survey->store);
 	for (ShadowKind kind = 0; kind < SHADOW_KINDS; kind++)
 	{
-		Pass pass = {.survey = survey, .holdings = holdings, .kind = kind};
+		Pass pass = {.survey = survey, .holdings = holdings, .kind = kind, .first_sound_id = PG_INT64_MAX};
 		const char *detail = survey_attempt(survey, read_shadow, &pass);
 
 		if (detail != NULL)
