@@ -132,6 +132,24 @@ catalog_read_table(Oid relid)
 	return table;
 }
 
+CatalogTable *
+catalog_read_table_as_of(Oid relid, Snapshot snapshot)
+{
+	Relation catalog = table_open(ForeignTableRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	CatalogTable *table;
+
+	ScanKeyInit(&key, Anum_pg_foreign_table_ftrelid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	scan = systable_beginscan(catalog, ForeignTableRelidIndexId, true, snapshot, 1, &key);
+	tuple = systable_getnext(scan);
+	table = HeapTupleIsValid(tuple) ? table_from(tuple) : NULL;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return table;
+}
+
 static void
 read_column(Oid relid, AttrNumber attnum, CatalogColumn *column)
 {

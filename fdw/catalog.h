@@ -10,6 +10,7 @@
 
 #include "catalog/dependency.h"
 #include "fdw/options.h"
+#include "utils/snapshot.h"
 
 typedef struct CatalogColumn
 {
@@ -41,6 +42,9 @@ extern bool catalog_is_widecol_server(Oid server);
 /* NULL unless it is a widecol table.  The first leaves out the columns. */
 extern CatalogTable *catalog_read_table(Oid relid);
 extern CatalogTable *catalog_read(Oid relid);
+
+/* Without its columns, and with the options that it had for a snapshot; NULL if that sees no such table. */
+extern CatalogTable *catalog_read_table_as_of(Oid relid, Snapshot snapshot);
 
 /* All widecol tables, without their columns; with a valid "schema", only those in it. */
 extern List *catalog_tables(Oid schema);

@@ -93,8 +93,10 @@ typedef struct Fill
 	Node *statement;
 } Fill;
 
-/* The first locks the table; for the second, writers are kept out or already make the checks. */
-extern void ddl_fill_rows(Oid relid, const Fill *fill);
+/* Locks the table.  Returns whether it wrote a cell. */
+extern bool ddl_fill_rows(Oid relid, const Fill *fill);
+
+/* Writers are kept out, or already make the checks. */
 extern void ddl_check_rows(Oid relid, const RowChecks *checks);
 
 /* ddl_guard.c */

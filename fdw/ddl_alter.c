@@ -442,7 +442,12 @@ follow_layout(Alter *alter)
 	if (alter->ended_rules != NIL)
 		set_fence(alter);
 	foreach(cell, alter->fills)
-		ddl_fill_rows(alter->table->relid, lfirst(cell));
+	{
+		const Fill *fill = lfirst(cell);
+
+		if (ddl_fill_rows(alter->table->relid, fill))
+			layout_find(alter->layout, fill->column->name)->filled = true;
+	}
 	foreach(cell, alter->layout)
 	{
 		LayoutEntry *entry = lfirst(cell);

@@ -141,6 +141,7 @@ typedef struct Filler
 	WriteBuffer *buffer;
 	StringInfoData record;
 	bool has_edits;
+	bool wrote;
 	int64 ts; /* of the cells that are being put */
 } Filler;
 
@@ -169,7 +170,7 @@ put_value(Filler *filler, const Bytes *qualifier, Value value)
 		record_begin(&filler->record, scanner_key(pass->scanner, pass->row), DEFAULT_TS);
 	record_add(&filler->record, pass->table->schema->columns[filler->attr->slot].id, qualifier, EDIT_PUT, value,
 			   filler->ts);
-	filler->has_edits = true;
+	filler->has_edits = filler->wrote = true;
 }
 
 static void
@@ -338,7 +339,7 @@ source_of(Relation rel, const Fill *fill)
 }
 
 /* The table's lock stands in for row locks.  Indexes on the column are rebuilt afterwards. */
-void
+bool
 ddl_fill_rows(Oid relid, const Fill *fill)
 {
 	Pass pass;
@@ -346,7 +347,7 @@ ddl_fill_rows(Oid relid, const Fill *fill)
 	Node *source;
 
 	if (fill->column->generated != '\0' && fill->column->generated != ATTRIBUTE_GENERATED_STORED)
-		return;
+		return false;
 	pass_begin(&pass, relid, AccessExclusiveLock);
 	source = source_of(pass.rel, fill);
 	if (source != NULL || fill->kind != FILL_DEFAULT)
@@ -364,6 +365,7 @@ ddl_fill_rows(Oid relid, const Fill *fill)
 		CommandCounterIncrement();
 	}
 	pass_end(&pass);
+	return filler.wrote;
 }
 
 /* A condition that no row may make false, and the error if one does. */

@@ -4,7 +4,7 @@
  *
  *	store	FORMAT ENCODING LINEAGE PREFIX
  *	layout	ENTRY, ENTRY, ...
- *	ENTRY	[dropped] key|marker|cell|counter|map ID NAME SIGNATURE PLACE [RULE ...]
+ *	ENTRY	[dropped|filled] key|marker|cell|counter|map ID NAME SIGNATURE PLACE [RULE ...]
  *	RULE	UNTIL/TTL/VERSIONS/MIN_VERSIONS/KEEP_DELETED
  *
  * A word that is empty or has a space, comma or quote is in double quotes.  The
@@ -23,6 +23,8 @@ static const char *const role_words[] = {[COLUMN_KEY] = "key",
 										 [COLUMN_MAP] = "map"};
 static const char *const state_words[] = {
 	[ENTRY_LIVE] = "live", [ENTRY_DROPPED] = "dropped", [ENTRY_RETIRING] = "retiring"};
+
+static const char *const filled_word = "filled";
 
 typedef struct WordReader
 {
@@ -175,7 +177,7 @@ marker_entry(void)
 {
 	LayoutEntry *entry = palloc0(sizeof(LayoutEntry));
 
-	*entry = (LayoutEntry){ENTRY_LIVE, COLUMN_MARKER, MARKER_COLUMN_ID, "", "", "", NIL};
+	*entry = (LayoutEntry){ENTRY_LIVE, COLUMN_MARKER, MARKER_COLUMN_ID, "", "", "", NIL, false};
 	return entry;
 }
 
@@ -184,8 +186,10 @@ take_entry(WordReader *in)
 {
 	LayoutEntry *entry = marker_entry();
 	int state = take_one_of(in, state_words, lengthof(state_words));
-	int role = take_one_of(in, role_words, lengthof(role_words));
+	int role;
 
+	entry->filled = take_one_of(in, &filled_word, 1) == 0;
+	role = take_one_of(in, role_words, lengthof(role_words));
 	in->failed |= role < 0;
 	entry->state = state < 0 ? ENTRY_LIVE : (EntryState) state;
 	entry->role = role < 0 ? COLUMN_MARKER : (ColumnRole) role;
@@ -255,6 +259,8 @@ layout_text(List *layout)
 			appendStringInfoChar(&text, ',');
 		if (entry->state != ENTRY_LIVE)
 			append_word(&text, state_words[entry->state]);
+		else if (entry->filled)
+			append_word(&text, filled_word);
 		append_word(&text, role_words[entry->role]);
 		if (entry->role != COLUMN_MARKER)
 		{
@@ -347,6 +353,22 @@ layout_last_id(List *layout)
 
 	foreach(cell, layout)
 		last_id = Max(last_id, ((LayoutEntry *) lfirst(cell))->id);
+	return last_id;
+}
+
+uint32
+layout_last_filled_id(List *layout)
+{
+	uint32 last_id = 0;
+	ListCell *cell;
+
+	foreach(cell, layout)
+	{
+		const LayoutEntry *entry = lfirst(cell);
+
+		if (entry->state == ENTRY_LIVE && entry->filled)
+			last_id = entry->id;
+	}
 	return last_id;
 }
 

@@ -46,6 +46,8 @@ typedef struct LayoutEntry
 
 	/* Earlier Retentions, oldest first.  Unless it is live, the one in force follows. */
 	List *rules;
+
+	bool filled; /* the ALTER that added it wrote its cells */
 } LayoutEntry;
 
 /* A layout is a List of LayoutEntry: the key parts in order, the marker, then the cells. */
@@ -59,6 +61,9 @@ extern List *layout_create(const Definition *definition);
 extern LayoutEntry *layout_entry(const Definition *definition, const DefinedColumn *column, uint32 *last_id);
 
 extern uint32 layout_last_id(List *layout);
+
+/* The same among the live entries that were filled. */
+extern uint32 layout_last_filled_id(List *layout);
 
 /* Equal for layouts that were created alike. */
 extern uint32 layout_lineage(List *layout);

@@ -23,6 +23,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 typedef struct CacheEntry
 {
@@ -37,6 +38,9 @@ typedef struct CacheEntry
 	bool table_valid;
 	bool shadows_valid;
 	uint64 invalidations;
+
+	/* The snapshots of this backend's transactions see that column's cells from now on. */
+	uint32 seen_filled_id;
 } CacheEntry;
 
 static HTAB *cache;
@@ -356,6 +360,7 @@ build_stored(WideTable *table, const CatalogTable *catalog, MemoryContext contex
 	table->schema = builder.schema = schema;
 	table->timestamp_attr = definition->timestamp_attr;
 	table->duplicate_is_error = option_value(catalog->options, OPT_ON_DUPLICATE);
+	table->last_filled_id = layout_last_filled_id(layout);
 	schema->generation = ++generations;
 	schema->lineage = stamp.lineage;
 	schema->nkeys = list_length(definition->keys);
@@ -437,6 +442,7 @@ refresh(CacheEntry *entry)
 	release_context(entry);
 	entry->context = context;
 	entry->table = table;
+	entry->seen_filled_id = 0;
 }
 
 static void
@@ -455,6 +461,22 @@ revalidate(CacheEntry *entry)
 		entry->table_valid = entry->shadows_valid = true;
 }
 
+/* The transaction would read NULL where an ALTER has since written a default or a converted value. */
+static void
+refuse_older_snapshot(CacheEntry *entry)
+{
+	const CatalogTable *then;
+
+	if (!IsolationUsesXactSnapshot() || !FirstSnapshotSet)
+		return;
+	then = catalog_read_table_as_of(entry->relid, GetTransactionSnapshot());
+	if (then != NULL && layout_last_id(layout_read(then)) < entry->table->last_filled_id)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not serialize access due to a concurrent ALTER of table \"%s\"", then->name),
+				errhint("Run the transaction again."));
+	entry->seen_filled_id = entry->table->last_filled_id;
+}
+
 WideTable *
 widetable_get(Relation rel)
 {
@@ -464,6 +486,8 @@ widetable_get(Relation rel)
 		last_used = entry = cache_entry(RelationGetRelid(rel));
 	if (unlikely(!entry->table_valid || !entry->shadows_valid))
 		revalidate(entry);
+	if (unlikely(entry->seen_filled_id != entry->table->last_filled_id))
+		refuse_older_snapshot(entry);
 	return entry->table;
 }
 

@@ -57,6 +57,7 @@ typedef struct WideTable
 	WideKey *keys;			   /* by key slot */
 	AttrNumber timestamp_attr; /* or InvalidAttrNumber */
 	bool duplicate_is_error;
+	uint32 last_filled_id; /* of the newest column whose cells an ALTER wrote, or 0 */
 
 	Oid index_of;  /* for an index table, the table that it indexes */
 	List *indexes; /* OIDs of this table's index tables */
@@ -68,7 +69,8 @@ extern bool is_widecol_table(Oid relid);
 /*
  * The caller holds a lock on the table.  The result is cached, and stays valid
  * to the end of the transaction.  A table whose shadow tables are missing or
- * misshapen is an error.  Checks no privileges and runs no user code.
+ * misshapen is an error, and so is one that an ALTER has written to since the
+ * transaction's snapshot.  Checks no privileges and runs no user code.
  */
 extern WideTable *widetable_get(Relation rel);
 
