@@ -257,6 +257,7 @@ close_epochs(Alter *alter)
 {
 	List *old_families = definition_families(alter->before);
 	bool empty;
+	int nrules = 0;
 	ListCell *cell;
 
 	if (equal(alter->before->options, alter->table->options) && !columns_changed(alter->table, alter->before, true))
@@ -281,11 +282,20 @@ close_epochs(Alter *alter)
 			old_rule = *(Retention *) llast(entry->rules);
 			entry->rules = list_delete_last(entry->rules);
 		}
-		if (!empty)
+		if (empty)
+			entry->rules = NIL;
+		else
 			alter->ended_rules = lappend(alter->ended_rules, add_rule(entry, old_rule, FENCE_PENDING));
 		if (entry->state != ENTRY_LIVE)
 			add_rule(entry, rule, PG_INT64_MAX);
+		nrules += list_length(entry->rules);
 	}
+	if (nrules > MAX_STORED_RULES)
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("the retention of table \"%s\" has been changed too often", alter->table->name),
+			errdetail("A table remembers %d changes, counting one for each column that is affected.", MAX_STORED_RULES),
+			errhint("Copy the rows to a new table."));
 }
 
 static Fill *

@@ -13,6 +13,9 @@
 /* Live and dropped ones together. */
 #define MAX_STORED_COLUMNS 8192
 
+/* Earlier Retentions, over all columns.  Each connection parses them. */
+#define MAX_STORED_RULES 100000
+
 /* The "store" option. */
 typedef struct StoreStamp
 {

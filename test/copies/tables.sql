@@ -42,7 +42,7 @@ INSERT INTO app.kinds
 SELECT round(i / 2.0, 2), i || '.é.example', md5(i::text)::uuid, inet '10.0.0.0' + i, int4send(i), date '2026-01-01' + i,
        i % 2 = 0, i, i / 8::float8, i * interval '25 hours', to_jsonb(ARRAY[i]), ('x', '{glad}')::app.place, int4range(0, i)
 FROM generate_series(1, 6) i;
-SELECT FROM widecol.flush('app.kinds');
+SELECT FROM widecol.create_index('app.kinds', 'by_f', '{f DESC}'), widecol.flush('app.kinds');
 INSERT INTO app.kinds SELECT * FROM app.kinds WHERE flag;
 
 CREATE TABLE app.parted (k integer, v text) PARTITION BY RANGE (k);
