@@ -5,6 +5,7 @@
  * A trigger or function may need the records spilled while it is inside a
  * subtransaction of its own, whose rollback would take them along.  Such a spill
  * is provisional: the buffer keeps the records until that subtransaction ends.
+ * What its watcher adds to other buffers meanwhile belongs to that subtransaction.
  */
 #include "postgres.h"
 
@@ -44,10 +45,11 @@ struct WriteBuffer
 	CommandId cid;
 	MemoryContext context;
 	SubTransactionId subxact;
-	ResourceOwner owner;
 	SpillWatcher watcher;
 
-	StringInfoData records; /* each after its length */
+	SubTransactionId filled_in; /* of the records, or invalid if there are none ... */
+	ResourceOwner owner;		/* ... and the owner of their temporary files */
+	StringInfoData records;		/* each after its length */
 	int count;
 	List *runs; /* older records, sorted, in temporary files */
 
@@ -139,7 +141,6 @@ writebuffer_begin(Store *store, CommandId cid, bool searchable)
 							.cid = cid,
 							.context = CurrentMemoryContext,
 							.subxact = GetCurrentSubTransactionId(),
-							.owner = CurTransactionResourceOwner,
 							.searchable = searchable,
 							.listed = true,
 							.cleanup = {unlist, buffer}};
@@ -173,7 +174,7 @@ forget_spilled(WriteBuffer *buffer)
 	free_records(buffer);
 	for (; buffer->runs != NIL; buffer->runs = list_delete_last(buffer->runs))
 		BufFileClose(llast(buffer->runs));
-	buffer->spilled_in = InvalidSubTransactionId;
+	buffer->filled_in = buffer->spilled_in = InvalidSubTransactionId;
 	buffer->spill_soon = false;
 }
 
@@ -239,7 +240,7 @@ writebuffer_spill(WriteBuffer *buffer)
 	buffer->stamps[buffer->nstamps] = is_for_files(buffer) ? spill_to_files(buffer) : spill_to_log(buffer);
 	buffer->nstamps++;
 	spills++;
-	if (buffer->spilled_in == buffer->subxact)
+	if (buffer->spilled_in == buffer->filled_in)
 		forget_spilled(buffer);
 	if (buffer->watcher.done != NULL)
 		buffer->watcher.done(buffer->watcher.arg);
@@ -307,6 +308,11 @@ writebuffer_add(WriteBuffer *buffer, Bytes record)
 		caller = MemoryContextSwitchTo(buffer->context);
 		initStringInfo(&buffer->records);
 		MemoryContextSwitchTo(caller);
+	}
+	if (unlikely(buffer->filled_in == InvalidSubTransactionId))
+	{
+		buffer->filled_in = GetCurrentSubTransactionId();
+		buffer->owner = CurTransactionResourceOwner;
 	}
 	offset = buffer->records.len;
 	put_bytes(&buffer->records, record);
@@ -401,13 +407,15 @@ writebuffer_after_release(SubTransactionId subxact, SubTransactionId parent)
 		WriteBuffer *buffer = dlist_container(WriteBuffer, node, iter.cur);
 
 		if (buffer->subxact == subxact)
-		{
 			buffer->subxact = parent;
+		if (buffer->filled_in == subxact)
+		{
+			buffer->filled_in = parent;
 			buffer->owner = ResourceOwnerGetParent(buffer->owner);
 		}
 		if (buffer->spilled_in == subxact)
 			buffer->spilled_in = parent;
-		if (buffer->spilled_in == buffer->subxact)
+		if (buffer->spilled_in == buffer->filled_in)
 			forget_spilled(buffer);
 	}
 }
@@ -424,6 +432,12 @@ writebuffer_after_rollback(SubTransactionId subxact)
 
 		if (buffer->subxact >= subxact)
 			unlist(buffer);
+		else if (buffer->filled_in >= subxact)
+		{
+			/* Their owner closes the files. */
+			buffer->runs = NIL;
+			forget_spilled(buffer);
+		}
 		else if (buffer->spilled_in >= subxact)
 		{
 			buffer->spilled_in = InvalidSubTransactionId;
