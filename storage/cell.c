@@ -15,6 +15,9 @@
 /* Up to this many edits are sorted in place. */
 #define FEW_EDITS 16
 
+/* What sorting costs for each version, in moves of one. */
+#define MOVES_PER_SORTED_VERSION 16
+
 typedef struct RankedEdit
 {
 	Edit edit;
@@ -181,27 +184,96 @@ trim_versions(Replay *replay)
 	}
 }
 
-static void
+/* Returns how many versions it had to pass. */
+static int
 put_version(Replay *replay, CellVersion version)
 {
 	VersionList *list = replay->list;
 	int at = list->count;
+	int passed;
 
 	while (at > replay->first && list->items[at - 1].ts > version.ts)
 		at--;
+	passed = list->count - at;
 	if (at > replay->first && list->items[at - 1].ts == version.ts)
 	{
 		replay->live += list->items[at - 1].deleted_at != NOT_DELETED;
 		list->items[at - 1] = version;
-		return;
+		return passed;
 	}
 	if (list->count == list->room)
 		list->items = array_grow(list->items, &list->room, sizeof(CellVersion));
-	memmove(&list->items[at + 1], &list->items[at], (list->count - at) * sizeof(CellVersion));
+	memmove(&list->items[at + 1], &list->items[at], passed * sizeof(CellVersion));
 	list->items[at] = version;
 	list->count++;
 	replay->live++;
 	trim_versions(replay);
+	return passed;
+}
+
+static inline CellVersion
+version_of(const Edit *edits, int at)
+{
+	return (CellVersion){edits[at].ts, edits[at].seq, NOT_DELETED, edits[at].value, at};
+}
+
+static int
+compare_versions(const void *left, const void *right)
+{
+	const CellVersion *a = left;
+	const CellVersion *b = right;
+
+	return a->ts != b->ts ? (a->ts > b->ts) - (a->ts < b->ts) : a->edit - b->edit;
+}
+
+/* Does what put_version() would for each edit, with one sort, so long as it evicts no deleted version. */
+static void
+put_versions(Replay *replay, const Edit *edits, int from, int end)
+{
+	VersionList *list = replay->list;
+	int kept = 0;
+
+	while (list->room < list->count + end - from)
+		list->items = array_grow(list->items, &list->room, sizeof(CellVersion));
+	for (int i = from; i < end; i++)
+		list->items[list->count++] = version_of(edits, i);
+	qsort(&list->items[replay->first], list->count - replay->first, sizeof(CellVersion), compare_versions);
+	replay->live = 0;
+	for (int i = replay->first; i < list->count; i++)
+	{
+		if (i + 1 < list->count && list->items[i + 1].ts == list->items[i].ts)
+			continue;
+		replay->live += list->items[i].deleted_at == NOT_DELETED;
+		list->items[kept++] = list->items[i];
+	}
+	replay->first = 0;
+	list->count = kept;
+	trim_versions(replay);
+}
+
+/* Replays the puts from "from" on that come under one rule, and returns their end. */
+static int
+replay_puts(Replay *replay, const Edit *edits, int from, int nedits)
+{
+	int end = from;
+	int64 moved = 0;
+
+	while (end < nedits && edits[end].kind == EDIT_PUT && edits[end].seq <= replay->rule->until)
+		end++;
+	for (int i = from; i < end; i++)
+	{
+		int held = replay->list->count - replay->first;
+
+		/* Many versions that come out of order would each move the others. */
+		if (moved > (int64) MOVES_PER_SORTED_VERSION * (held + end - i) &&
+			(replay->live == held || held + end - i <= replay->rule->versions))
+		{
+			put_versions(replay, edits, i, end);
+			break;
+		}
+		moved += put_version(replay, version_of(edits, i));
+	}
+	return end;
 }
 
 /* The sum is a new version.  A counter that had expired starts again from zero. */
@@ -311,19 +383,16 @@ cell_replay(const Column *column, const Edit *edits, int nedits, int64 event_tim
 	Replay replay = {versions, 0, 0, cell_rule_at(column, nedits > 0 ? edits[0].seq : until), event_time};
 
 	versions->count = 0;
-	for (int i = 0; i < nedits; i++)
+	for (int i = 0; i < nedits;)
 	{
-		const Edit *edit = &edits[i];
-		CellVersion version = {edit->ts, edit->seq, NOT_DELETED, edit->value, i};
-
-		while (replay.rule->until < edit->seq)
+		while (replay.rule->until < edits[i].seq)
 			change_rules(&replay);
-		if (edit->kind == EDIT_PUT)
-			put_version(&replay, version);
-		else if (edit->kind == EDIT_ADD)
-			add_version(&replay, version);
+		if (edits[i].kind == EDIT_PUT)
+			i = replay_puts(&replay, edits, i, nedits);
+		else if (edits[i].kind == EDIT_ADD)
+			add_version(&replay, version_of(edits, i++));
 		else
-			delete_versions(&replay, edit->ts);
+			delete_versions(&replay, edits[i++].ts);
 	}
 	while (replay.rule->until < until)
 		change_rules(&replay);

@@ -41,15 +41,25 @@ outside_horizon(View *view)
 	return horizon;
 }
 
-static bool
-is_among(List *files, const FileInfo *file)
+static int
+compare_ids(const void *left, const void *right)
 {
+	int64 a = *(const int64 *) left;
+	int64 b = *(const int64 *) right;
+
+	return (a > b) - (a < b);
+}
+
+static int64 *
+sorted_ids(List *files)
+{
+	int64 *ids = palloc(sizeof(int64) * list_length(files));
 	ListCell *cell;
 
 	foreach(cell, files)
-		if (((const FileInfo *) lfirst(cell))->id == file->id)
-			return true;
-	return false;
+		ids[foreach_current_index(cell)] = ((const FileInfo *) lfirst(cell))->id;
+	qsort(ids, list_length(files), sizeof(int64), compare_ids);
+	return ids;
 }
 
 Outside *
@@ -59,10 +69,11 @@ outside_begin(View *view, List *inputs, const MemView *input, int64 horizon)
 	const MemView *const memories[MERGE_MEMSTORES] = {&view->log.common, &view->log.own};
 	const FileInfo **files = palloc(sizeof(FileInfo *) * manifest->nfiles);
 	Outside *outside = palloc0(sizeof(Outside));
+	const int64 *input_ids = sorted_ids(inputs);
 	int nfiles = 0;
 
 	for (int i = 0; i < manifest->nfiles; i++)
-		if (!is_among(inputs, manifest->files[i]))
+		if (bsearch(&manifest->files[i]->id, input_ids, list_length(inputs), sizeof(int64), compare_ids) == NULL)
 			files[nfiles++] = manifest->files[i];
 	outside->nlayers = files_to_layers(files, nfiles, &outside->layers);
 	for (int i = 0; i < MERGE_MEMSTORES; i++)

@@ -209,8 +209,45 @@ rowmerge_row_deletes(RowMerge *row)
 		deletes->items[kept++].kind = EDIT_ROW_DELETE;
 	}
 	deletes->count = kept;
+	edits_sort(deletes);
 	row->has_row_deletes = true;
 	return deletes;
+}
+
+/* The index of the first edit from "low" on that is later than "seq". */
+static int
+first_after(const EditList *edits, int low, int64 seq)
+{
+	for (int high = edits->count; low < high;)
+	{
+		int middle = (low + high) / 2;
+
+		if (edits->items[middle].seq <= seq)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* Only the first row delete after an edit does anything to the cell, and a wide row may have very many. */
+static void
+lend_row_deletes(const EditList *deletes, EditList *edits)
+{
+	int lent = -1;
+
+	for (int i = 0, own = edits->count; i < own; i++)
+	{
+		int next = first_after(deletes, Max(lent, 0), edits->items[i].seq);
+
+		if (next == deletes->count)
+			break;
+		if (next > lent)
+			edits_append(edits, deletes->items[next]);
+		lent = next;
+	}
+	if (lent >= 0)
+		edits_sort(edits);
 }
 
 static EditList *
@@ -218,15 +255,10 @@ finish_edits(RowMerge *row, int slot)
 {
 	EditList *edits = &row->edits;
 
-	if (edits->count > 0 && slot != schema_marker_slot(row->schema))
-	{
-		const EditList *deletes = rowmerge_row_deletes(row);
-
-		for (int i = 0; i < deletes->count; i++)
-			edits_append(edits, deletes->items[i]);
-	}
 	if (edits->count > 1)
 		edits_sort(edits);
+	if (edits->count > 0 && slot != schema_marker_slot(row->schema))
+		lend_row_deletes(rowmerge_row_deletes(row), edits);
 	return edits;
 }
 

@@ -86,10 +86,10 @@ extern void rowmerge_parse(RowMerge *row);
 extern const RowStamp *rowmerge_stamp(StoredPart *part);
 extern int64 rowmerge_last_write(RowMerge *row);
 
-/* The deletes of the whole row, in no order. */
+/* The deletes of the whole row, in write order. */
 extern const EditList *rowmerge_row_deletes(RowMerge *row);
 
-/* In write order, row deletes included; empty if the cell has none of its own.  Lives until the next call. */
+/* In write order, with the row delete that follows each.  Lives until the next call. */
 extern EditList *rowmerge_edits(RowMerge *row, int slot);
 
 /* Steps through a map's cells, dead ones too, by qualifier. */

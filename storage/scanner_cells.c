@@ -179,10 +179,8 @@ static bool
 is_surely_deleted(RowMerge *row)
 {
 	const EditList *deletes = rowmerge_row_deletes(row);
-	int64 deleted = PG_INT64_MIN;
+	int64 deleted = deletes->count > 0 ? deletes->items[deletes->count - 1].seq : PG_INT64_MIN;
 
-	for (int i = 0; i < deletes->count; i++)
-		deleted = Max(deleted, deletes->items[i].seq);
 	for (StoredPart *part = row->parts; part < row->parts + row->nparts; part++)
 		if (rowmerge_stamp(part)->witness >= 0 && part->stamp.last_seq >= deleted)
 			return false;

@@ -153,6 +153,31 @@ a_whole_history_shrinks_to_its_versions(void)
 	CHECK(edits.count == 2 && edits.items[0].value.n == 1497 && edits.items[1].value.n == 1500);
 }
 
+/* Each timestamp is put twice, newest first; a delete comes before the rest. */
+static void
+many_versions_come_out_of_order(void)
+{
+	const int count = 100000;
+	Retention rule = {PG_INT64_MAX, TTL_FOREVER, 0, 0, KEEP_DELETED_TRUE};
+	Column column = {.role = COLUMN_CELL, .id = 1, .rules = &rule, .nrules = 1};
+	CellClock clock = {0, AS_OF_NEWEST, NO_EVENT_TIME};
+	VersionList versions = {0};
+	EditList edits = {0};
+
+	edits_append(&edits, (Edit){-2, 0, value_of_int(0), EDIT_PUT});
+	edits_append(&edits, (Edit){-1, 0, value_of_int(0), EDIT_DELETE});
+	for (int i = 0; i < 2 * count; i++)
+		edits_append(&edits, (Edit){i, count - i % count, value_of_int(i), EDIT_PUT});
+	for (int limited = 0; limited < 2; limited++)
+	{
+		rule.versions = limited ? count / 2 : PG_INT32_MAX;
+		cell_resolve(&column, edits.items, edits.count, &clock, &versions);
+		CHECK(versions.count == Min(count, rule.versions));
+		for (int v = 0; v < versions.count; v++)
+			CHECK(versions.items[v].ts == count - v && versions.items[v].value.n == count + v);
+	}
+}
+
 static void
 histories_round_trip(void)
 {
@@ -204,6 +229,7 @@ main(void)
 {
 	RUN(reducing_changes_no_read);
 	RUN(a_whole_history_shrinks_to_its_versions);
+	RUN(many_versions_come_out_of_order);
 	RUN(histories_round_trip);
 	RUN(a_record_has_these_bytes);
 	return unit_finish();
