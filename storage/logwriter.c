@@ -153,7 +153,7 @@ merge_own_runs(View *view)
 	}
 	if (files_to_layers(own, list_length(files), &layers) <= MERGED_RUNS / 4)
 		return;
-	rewrite_files(view, files, &manifest->regions, &result);
+	rewrite_own_files(view, files, &result);
 	add_run(writes, (OwnRun){result.run, runs[0].merges + 1});
 }
 

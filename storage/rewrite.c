@@ -113,18 +113,30 @@ write_files(View *view, const Input *input, const RegionMap *regions, RewriteRes
 	return written;
 }
 
-void
-rewrite_files(View *view, List *files, const RegionMap *regions, RewriteResult *result)
+static void
+replace_files(View *view, const Input *input, const RegionMap *regions, RewriteResult *result)
 {
-	Input input = {files, NULL, outside_horizon(view), view->now};
-	ManifestChange change = {.removed = files};
+	ManifestChange change = {.removed = input->files};
 	ListCell *cell;
 
 	*result = (RewriteResult){0};
-	foreach(cell, files)
+	foreach(cell, input->files)
 		result->bytes_in += ((const FileInfo *) lfirst(cell))->bytes;
-	change.added = write_files(view, &input, regions, result);
+	change.added = write_files(view, input, regions, result);
 	manifest_change(view->store, &change, view->snapshot, GetCurrentCommandId(true));
+}
+
+void
+rewrite_files(View *view, List *files, const RegionMap *regions, RewriteResult *result)
+{
+	replace_files(view, &(Input){files, NULL, outside_horizon(view), view->now}, regions, result);
+}
+
+/* The transaction's own snapshot may show older cells beneath them than the view does. */
+void
+rewrite_own_files(View *view, List *files, RewriteResult *result)
+{
+	replace_files(view, &(Input){files, NULL, PG_INT64_MIN, BEFORE_ALL_EXPIRY}, &view->manifest->regions, result);
 }
 
 /* A transaction's private batches, and the notes that announce them, are its own flush's to replace. */

@@ -41,6 +41,9 @@ extern bool rewrite_flush_own(View *view, RewriteResult *result);
  */
 extern void rewrite_files(View *view, List *files, const RegionMap *regions, RewriteResult *result);
 
+/* The same for files that the transaction has written, which needs no lock.  Deletes stay. */
+extern void rewrite_own_files(View *view, List *files, RewriteResult *result);
+
 /* Whether removing the file, unread, would change no result from now on. */
 extern bool rewrite_file_expired(View *view, const FileInfo *file);
 

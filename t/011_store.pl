@@ -116,6 +116,53 @@ is( answers( q{, memstore_flushsize '16kB'}, <<~'SQL' ), 't 997|30000', 'a large
     SELECT count(*), sum(n) FROM t;
     SQL
 
+is(
+    answers( q{, memstore_flushsize '16kB'},
+        <<~'SQL' ), '11 11 1', 'and its snapshot still shows what lies beneath them' );
+    INSERT INTO t VALUES (0, NULL, 10);
+    BEGIN ISOLATION LEVEL REPEATABLE READ;
+    SELECT 1 AS snapshot_taken \gset
+    OTHER DELETE FROM t;
+    OTHER DO 'BEGIN PERFORM widecol.compact(''t'', true); END';
+    INSERT INTO t SELECT j, repeat('x', 1000), 1 FROM generate_series(0, 70) j;
+    SELECT n FROM t WHERE k = 0;
+    DO 'BEGIN FOR i IN 1..12 LOOP
+        INSERT INTO t SELECT j, repeat(''x'', 1000), 1 FROM generate_series(1, 70) j;
+    END LOOP; END';
+    SELECT n FROM t WHERE k = 0;
+    COMMIT;
+    SELECT n FROM t WHERE k = 0;
+    SQL
+
+is( answers( q{}, <<~'SQL' ), '1 2 3 4 5 6 7', 'index entries follow spills that are undone one after another' );
+    SELECT FROM widecol.create_index('t', 'by_v', '{v}') \gset
+    CREATE FUNCTION pg_temp.look() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        FOR i IN 1..3 LOOP
+            BEGIN
+                PERFORM count(*) FROM t;
+                IF i < 3 OR NEW.k = 3 THEN RAISE division_by_zero; END IF;
+            EXCEPTION WHEN division_by_zero THEN
+            END;
+        END LOOP;
+        RETURN NEW;
+    END $$;
+    CREATE TRIGGER look BEFORE INSERT ON t FOR EACH ROW WHEN (NEW.k % 3 = 0) EXECUTE FUNCTION pg_temp.look();
+    INSERT INTO t SELECT i, i FROM generate_series(1, 7) i;
+    SELECT k FROM t_by_v;
+    SQL
+
+is( answers( q{}, <<~'SQL' ), '{"3000": 1} {"3000": 1}', 'a map whose row is deleted again and again' );
+    ALTER FOREIGN TABLE t ADD m jsonb OPTIONS (family 'm', qualifier '*');
+    DO 'BEGIN FOR i IN 1..3000 LOOP
+        DELETE FROM t;
+        INSERT INTO t (k, m) VALUES (1, jsonb_build_object(i, 1));
+    END LOOP; END';
+    SELECT m FROM t;
+    FLUSH;
+    SELECT m FROM t;
+    SQL
+
 # Six tables of about 1 MB of MemStore each, and one that alone is over the limit.
 my @tables = map { "full_$_" } 1 .. 7;
 $node->safe_psql( 'postgres',
