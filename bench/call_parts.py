@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from . import calls as sql
 from .harness import PLAIN, SIDES, WIDE, connect, execute, in_background, load, private_memory, restart
-from .harness import run, same, same_contents, timed, value
+from .harness import configure, run, same, same_contents, settle, timed, value
 from .report import seconds, size
 
 NO_CLIFF = 0.7
@@ -29,12 +29,7 @@ def main(bench, calls):
         target=20,
     )
     bench.compare("count and sum over a sixth of the keys", sql.RANGE_SUM, target=40)
-    bench.compare(
-        "three text columns of a key range, handed to the executor",
-        f"""SELECT sum(octet_length(peer) + octet_length(imei) + octet_length(plan))
-            FROM (SELECT peer, imei, plan FROM calls WHERE {sql.SIXTH} OFFSET 0) handed_over""",
-        target=3,
-    )
+    bench.compare("three text columns of a key range, handed to the executor", sql.HANDED_OVER, target=3)
     bench.compare("get one row, prepared", sql.GET, calls.keys(60_000), 1)
     bench.compare("aggregate of one phone's 100 calls", sql.ONE_PHONE, calls.phones(30_000), 2.5)
     bench.compare("a phone's newest ten", sql.NEWEST_TEN, calls.phones(30_000), 1)
@@ -123,17 +118,48 @@ def index(bench, calls):
     same_contents("calls")
 
 
+def wait_for_rewrite(statement):
+    """Repeats a scan until it has made the workers compact the table, for two minutes at most."""
+    count = "SELECT compactions FROM widecol.stat_tables WHERE table_name = 'calls'::regclass"
+    before, deadline = value(WIDE, count), time.monotonic() + 120
+    configure(**{"widecol.maintenance": "on"})
+    while value(WIDE, count) == before:
+        if time.monotonic() > deadline:
+            raise RuntimeError("repeated scans started no compaction")
+        execute(WIDE, statement)
+        time.sleep(0.2)
+    settle(WIDE, "calls")
+
+
+def scans_after_updates(bench, calls):
+    scans = {
+        "`sum(duration)`": sql.SUM,
+        "grouped by plan": sql.GROUPED,
+        "`duration` handed to the executor": "SELECT sum(hashint4(duration)) FROM calls",
+        "three text columns handed to the executor": sql.HANDED_OVER,
+    }
+
+    def measure():
+        return [bench.measure(statement)[1] for statement in scans.values()]
+
+    clean = measure()
+    bench.measure(sql.UPDATE, calls.sample("phone, started", bench.rows // 100))
+    settle(WIDE, "calls")
+    # Or else the first scans would have the table rewritten under the later ones.
+    configure(**{"widecol.maintenance": "off"})
+    updated = measure()
+    wait_for_rewrite(sql.GROUPED)
+    rewritten = measure()
+    bench.report.comparison("clean", "after 1% of the rows were updated")
+    for when, times in (("before any compaction", updated), ("after the compaction that scans start", rewritten)):
+        for work, before, after in zip(scans, clean, times):
+            bench.report.ratio(f"{work}, {when}", before, after, 0.5)
+
+
 def busy(bench, calls):
     """Reads among writes"""
     calls.prepare_for_writes()
-    scans = {"`sum(duration)`": sql.SUM, "grouped by plan": sql.GROUPED}
-    clean = {work: bench.measure(statement)[1] for work, statement in scans.items()}
-    updated = calls.sample("phone, started", max(2, bench.rows // 100))
-    bench.measure(sql.UPDATE, updated)
-    bench.report.comparison("clean", "after 1% were updated")
-    for work, statement in scans.items():
-        bench.report.ratio(work, clean[work], bench.measure(statement)[1], 0.5)
-
+    scans_after_updates(bench, calls)
     add_files_and_fill_memstore(bench, calls)
     files = value(WIDE, "SELECT count(*) FROM widecol.store_files WHERE table_name = 'calls'::regclass")
     bench.report.write(f"\nWith {files} StoreFiles and a filled MemStore, while another connection writes:")

@@ -14,6 +14,8 @@ SUM = "SELECT sum(duration) FROM calls"
 GROUPED = "SELECT plan, count(*), sum(duration), sum(charge) FROM calls GROUP BY plan"
 BY_PHONE = "SELECT phone, sum(charge) FROM calls GROUP BY phone"
 RANGE_SUM = f"SELECT count(*), sum(duration) FROM calls WHERE {SIXTH}"
+HANDED_OVER = f"""SELECT sum(octet_length(peer) + octet_length(imei) + octet_length(plan))
+    FROM (SELECT peer, imei, plan FROM calls WHERE {SIXTH} OFFSET 0) handed_over"""
 GET = f"SELECT * FROM calls WHERE {BY_KEY}"
 ONE_PHONE = "SELECT count(*), sum(duration), sum(charge) FROM calls WHERE phone = $1"
 NEWEST_TEN = "SELECT * FROM calls WHERE phone = $1 ORDER BY started DESC LIMIT 10"

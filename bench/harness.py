@@ -28,6 +28,7 @@ SETTINGS = {
     "synchronous_commit": "off",
     "max_parallel_workers_per_gather": "0",
     "timezone": "UTC",
+    "widecol.maintenance": "on",
 }
 
 
@@ -73,9 +74,17 @@ def run(command, side, settings=None, **arguments):
     return result.stdout
 
 
+def configure(**settings):
+    with connect() as connection:
+        # ALTER SYSTEM knows the extension's settings only once it is loaded.
+        connection.execute("LOAD 'widecol_fdw'")
+        for name, setting in settings.items():
+            connection.execute(f"ALTER SYSTEM SET {name} = '{setting}'")
+        connection.execute("SELECT pg_reload_conf()")
+
+
 def restart(**changes):
-    for name, setting in {**SETTINGS, **changes}.items():
-        execute("public", f"ALTER SYSTEM SET {name} = '{setting}'")
+    configure(**{**SETTINGS, **changes})
     subprocess.run([ROOT / "scripts/dev", "ctl", "restart", "--timeout=600"], check=True)
 
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The Debian packages that each job needs, and how to get the missing ones.
+# The packages that each job needs, and how to get the missing ones.
 
 install_packages() {
 	local package missing=() sudo=()
@@ -49,4 +49,13 @@ install_lint_packages() {
 install_packaging_packages() {
 	install_build_packages
 	install_packages git unzip build-essential debhelper fakeroot postgresql-server-dev-all libipc-run-perl
+}
+
+# Fetches a major version of PostgreSQL from conda-forge into build/, once, and prints the path of its pg_config.
+conda_pg_config() {
+	local prefix=${WIDECOL_CONDA:-$PWD/build/conda}/$1
+	[[ -x $prefix/bin/pg_config ]] ||
+		micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "postgresql=$1" >&2 ||
+		return
+	echo "$prefix/bin/pg_config"
 }
