@@ -9,19 +9,19 @@
 #include "access/transam.h"
 #include "common/hashfn.h"
 #include "port/pg_bitutils.h"
+#include "port/pg_bswap.h"
 #include "storage/memstore_node.h"
 #include "storage/memstore_pool.h"
 #include "utils/memutils.h"
 
 /* Chunks grow with the MemStore, so that a thousand idle tables take little. */
-#define SMALLEST_CHUNK ((size_t) 1024)
+#define SMALLEST_CHUNK ((size_t) 512)
 #define LARGEST_CHUNK ((size_t) 128 * 1024)
 
 /* One node in 2 ^ LEVEL_BITS of a level reaches the next. */
 #define LEVEL_BITS 2
 
 #define CACHE_LINE_BYTES 64
-#define PREFETCHED_LINES 3
 
 /* This many nodes of a level are enough to estimate from. */
 #define ESTIMATE_NODES 16
@@ -99,17 +99,18 @@ memstore_release(MemStore *memstore)
 	deallocate(memstore, memstore->self);
 }
 
-/* Returns 0 if there is no room. */
+/* "height" is 0 for all but nodes.  Returns 0 if there is no room. */
 static MemRef
-take_room(MemStore *memstore, size_t size)
+take_room(MemStore *memstore, int height, size_t size)
 {
 	MemHeader *header = memstore->header;
+	MemArena *arena = &header->arenas[Min(height, MEMSTORE_ARENAS - 1)];
 	MemRef ref;
 
 	size = MAXALIGN(size);
-	if (size > header->free_bytes)
+	if (size > arena->free_bytes)
 	{
-		size_t usual = Min(Max(pg_prevpower2_64(header->bytes), SMALLEST_CHUNK), LARGEST_CHUNK);
+		size_t usual = Min(pg_prevpower2_64(Max(arena->bytes, SMALLEST_CHUNK)), LARGEST_CHUNK);
 		size_t chunk_size = Max(usual, size + sizeof(MemRef));
 		MemRef chunk = allocate(memstore->area, chunk_size);
 
@@ -118,12 +119,11 @@ take_room(MemStore *memstore, size_t size)
 		*(MemRef *) memstore_at(memstore, chunk) = header->chunks;
 		header->chunks = chunk;
 		header->bytes += (int64) chunk_size;
-		header->free = chunk + sizeof(MemRef);
-		header->free_bytes = chunk_size - sizeof(MemRef);
+		*arena = (MemArena){chunk + sizeof(MemRef), chunk_size - sizeof(MemRef), arena->bytes + chunk_size};
 	}
-	ref = header->free;
-	header->free += size;
-	header->free_bytes -= size;
+	ref = arena->free;
+	arena->free += size;
+	arena->free_bytes -= size;
 	return ref;
 }
 
@@ -148,6 +148,23 @@ typedef struct Place
 	MemNode *above;
 } Place;
 
+/* Most keys differ early, where a call of memcmp() costs more than comparing. */
+static inline bool
+key_precedes(Bytes a, Bytes b)
+{
+	uint64 left;
+	uint64 right;
+
+	if (a.len >= sizeof(left) && b.len >= sizeof(right))
+	{
+		memcpy(&left, a.data, sizeof(left));
+		memcpy(&right, b.data, sizeof(right));
+		if (left != right)
+			return pg_ntoh64(left) < pg_ntoh64(right);
+	}
+	return bytes_compare(a, b) < 0;
+}
+
 /* "key" is NULL for the place after the last node. */
 static void
 find_place(const MemStore *memstore, const Bytes *key, Place *place)
@@ -160,10 +177,12 @@ find_place(const MemStore *memstore, const Bytes *key, Place *place)
 		MemNode *next;
 
 		while ((next = memstore_follow(memstore, &links[level])) != NULL && next != place->above &&
-			   (key == NULL || bytes_compare(memnode_key(next), *key) < 0))
+			   (key == NULL || key_precedes(memnode_key(next), *key)))
 		{
 			place->below = next;
 			links = next->next;
+			if (level > 0)
+				__builtin_prefetch(memstore_follow(memstore, &links[level - 1]));
 		}
 		place->above = next;
 		place->links[level] = &links[level];
@@ -234,7 +253,7 @@ note_new_key(MemStore *memstore, Bytes key)
 
 	if (filter != NULL)
 		filter_add(filter, key);
-	if (++header->keys != (int64) nwords / FILTER_GROWTH * KEYS_PER_WORD || (ref = take_room(memstore, size)) == 0)
+	if (++header->keys != (int64) nwords / FILTER_GROWTH * KEYS_PER_WORD || (ref = take_room(memstore, 0, size)) == 0)
 		return;
 	filter = memset(memstore_at(memstore, ref), 0, size);
 	filter->nwords = nwords;
@@ -257,13 +276,14 @@ memstore_step(const MemStore *memstore, const MemNode *node, bool reverse)
 {
 	const MemNode *next = memstore_follow(memstore, reverse ? &node->previous : &node->next[0]);
 
-	/* Nodes lie in the order of their writes, each before its first record. */
+	/* Nodes and records lie in the order of their writes, so each step would miss the cache. */
 	if (next != NULL)
 	{
-		const char *after = memstore_follow(memstore, reverse ? &next->previous : &next->next[0]);
+		const char *entry = memstore_follow(memstore, &next->newest);
 
-		for (int line = 0; after != NULL && line < PREFETCHED_LINES; line++)
-			__builtin_prefetch(after + (ptrdiff_t) line * CACHE_LINE_BYTES);
+		__builtin_prefetch(entry);
+		__builtin_prefetch(entry + CACHE_LINE_BYTES);
+		__builtin_prefetch(memstore_follow(memstore, reverse ? &next->previous : &next->next[0]));
 	}
 	return next;
 }
@@ -333,7 +353,7 @@ summary_of(const MemStore *memstore, MemRef ref)
 static MemRef
 make_entry(MemStore *memstore, MemRef older, MemRef batch, int64 seq, Bytes record)
 {
-	MemRef ref = take_room(memstore, sizeof(MemEntry) + (older != 0 ? sizeof(ChainSummary) : 0) + record.len);
+	MemRef ref = take_room(memstore, 0, sizeof(MemEntry) + (older != 0 ? sizeof(ChainSummary) : 0) + record.len);
 	MemEntry *entry;
 
 	if (ref == 0)
@@ -372,7 +392,7 @@ add_record(MemStore *memstore, MemRef batch, int64 seq, Bytes key, Bytes record)
 		return entry != 0;
 	}
 
-	ref = take_room(memstore, offsetof(MemNode, next) + height * sizeof(MemRef) + key.len);
+	ref = take_room(memstore, height, offsetof(MemNode, next) + height * sizeof(MemRef) + key.len);
 	entry = ref != 0 ? make_entry(memstore, 0, batch, seq, record) : 0;
 	if (entry == 0)
 		return false;
@@ -412,7 +432,7 @@ memstore_add(MemStore *memstore, const MemBatch *batch, const LogBatch *content)
 
 	/* It stays so if anything below fails, an error included. */
 	header->full = true;
-	ref = take_room(memstore, is_note ? sizeof(MemNote) : sizeof(MemBatch));
+	ref = take_room(memstore, 0, is_note ? sizeof(MemNote) : sizeof(MemBatch));
 	if (ref == 0)
 		return MEMSTORE_NO_ROOM;
 	added = memstore_at(memstore, ref);

@@ -54,6 +54,16 @@ typedef struct MemEpoch
 	bool own_batches; /* it holds this transaction's private batches, and nothing else */
 } MemEpoch;
 
+/* Nodes are kept apart from records, and by height, so that those that every search passes stay in the cache. */
+#define MEMSTORE_ARENAS 4
+
+typedef struct MemArena
+{
+	MemRef free;
+	size_t free_bytes;
+	size_t bytes;
+} MemArena;
+
 typedef struct MemHeader
 {
 	MemEpoch epoch;
@@ -77,8 +87,7 @@ typedef struct MemHeader
 	MemRef filter; /* of its keys, once it has many */
 
 	MemRef chunks;
-	MemRef free;
-	size_t free_bytes;
+	MemArena arenas[MEMSTORE_ARENAS];
 } MemHeader;
 
 /* One backend's handle. */
