@@ -37,8 +37,8 @@ static void
 choice_init(IndexChoice *choice, PlannerInfo *root, RelOptInfo *rel, const IndexDef *def)
 {
 	*choice = (IndexChoice){root, rel, def, {.table = def->index, .relid = rel->relid}};
-	for (int slot = 0; slot < def->index->schema->nkeys; slot++)
-		choice->columns.attnums[slot] = def->sources[slot].attnum;
+	for (int slot = 0; slot < def->index->schema->nkeys && def->sources[slot].kind != SOURCE_END; slot++)
+		choice->columns.attnums[choice->columns.count++] = def->sources[slot].attnum;
 }
 
 static void

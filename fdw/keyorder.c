@@ -100,7 +100,7 @@ extend(Ordering *ordering, const PlannerInfo *root, const PathKey *pathkey)
 static void
 pass_fixed_parts(Ordering *ordering, PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns, uint32 fixed)
 {
-	for (int part = 0; part < columns->table->schema->nkeys && ordering->wanted != NULL; part++)
+	for (int part = 0; part < columns->count && ordering->wanted != NULL; part++)
 	{
 		if ((fixed >> part & 1) != 0 && sorts_by(rel, ordering->wanted, part_var(root, columns, part)))
 		{
@@ -151,7 +151,7 @@ keyorder_pathkeys(PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns,
 	if (!widecol_settings.enable_pushdown || !has_useful_pathkeys(root, rel))
 		return NIL;
 	pass_fixed_parts(&ordering, root, rel, columns, fixed);
-	for (int part = 0; part < columns->table->schema->nkeys; part++)
+	for (int part = 0; part < columns->count; part++)
 	{
 		if ((fixed >> part & 1) != 0)
 			continue;
@@ -173,7 +173,7 @@ keyorder_prefix_holding(PlannerInfo *root, RelOptInfo *rel, const KeyColumns *co
 		int part = 0;
 
 		while (!sorts_by(rel, lfirst(cell), part_var(root, columns, part)))
-			if (++part == columns->table->schema->nkeys)
+			if (++part == columns->count)
 				return 0;
 		nparts = Max(nparts, part + 1);
 	}
@@ -212,7 +212,7 @@ keyjoin_outer_sets(PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns
 	List *sets = NIL;
 	ListCell *cell;
 
-	for (int part = 0; rel->has_eclass_joins && part < columns->table->schema->nkeys; part++)
+	for (int part = 0; rel->has_eclass_joins && part < columns->count; part++)
 	{
 		PartSearch search = {columns, part};
 

@@ -22,6 +22,7 @@ keycolumns_init(KeyColumns *columns, const WideTable *table, Index relid)
 {
 	columns->table = table;
 	columns->relid = relid;
+	columns->count = table->schema->nkeys;
 	for (int i = 0; i < table->schema->nkeys; i++)
 		columns->attnums[i] = table->keys[i].attnum;
 }
@@ -38,7 +39,7 @@ keycolumns_part_of(const KeyColumns *columns, const Node *expr)
 	var = (const Var *) expr;
 	if ((Index) var->varno != columns->relid || var->varlevelsup != 0 || var->varattno <= 0)
 		return -1;
-	for (int i = 0; i < columns->table->schema->nkeys; i++)
+	for (int i = 0; i < columns->count; i++)
 		if (columns->attnums[i] == var->varattno)
 			return i;
 	return -1;

@@ -23,6 +23,7 @@ typedef struct KeyColumns
 
 	/* By key slot.  For an index table, these are columns of the table that it indexes. */
 	AttrNumber attnums[MAX_KEY_PARTS];
+	int count; /* leaves out the last part of an expiring index, which is no column */
 } KeyColumns;
 
 /* The usual case: the relation is the table itself. */

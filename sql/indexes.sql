@@ -135,6 +135,8 @@ INSERT INTO sessions VALUES (4, 'on', 'lapsing', clock_timestamp() - interval '5
 SELECT pg_sleep(0.1);
 SELECT k, state, owner FROM sessions WHERE state = 'on' OR state IS NULL ORDER BY k;
 SELECT how($$SELECT k, state, owner FROM sessions WHERE state = 'on'$$);
+SELECT state, k FROM sessions ORDER BY state, k LIMIT 2;
+SELECT how('SELECT state, k FROM sessions ORDER BY state, k LIMIT 2');
 SELECT widecol.compact('sessions', major => true);
 SELECT k, state, owner FROM sessions WHERE state = 'on' OR state IS NULL ORDER BY k;
 

@@ -63,6 +63,10 @@ run_script( new_database( 'owner', 1 ), dump_to( 'owner', '--username=alice', '-
     @as_alice );
 copy_works( $node, 'owner', $report, 'a dump with --inserts, by an owner who is no superuser,' );
 
+# The first release wrote this one. It is never made again.
+run_script( new_database( 'version_1', 1 ), 'test/copies/format_1.sql' );
+copy_works( $node, 'version_1', slurp_file('test/copies/format_1.out') =~ s/\n\z//r, 'a dump in format version 1' );
+
 my $data = dump_to( 'data', '--data-only', '--disable-triggers' );
 run_script( new_database('halves'), dump_to( 'schema', '--schema-only' ) );
 is( $node->safe_psql( 'halves', 'SELECT count(*) FROM app.calls' ), 0, 'a dump of the schema has empty tables' );
@@ -93,6 +97,9 @@ is( $node->safe_psql( 'single', $rows ), $node->safe_psql( 'source', $rows ),
 
 system_or_bail( 'pg_restore', '--section=pre-data', '--dbname', new_database('unfinished'), $custom );
 fails( 'unfinished', $rows, qr/no usable store.*restore is running/s, 'a table is unusable until its restore ends' );
+
+$node->safe_psql( 'postgres', q{CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0} );
+fails( 'latin', "\\i $plain", qr/written in encoding UTF8, but/, 'a restore into another encoding is refused' );
 
 $node->command_fails_like(
     [ 'pg_dump', '--include-foreign-data=widecol', '--file', "$directory/doubled", 'source' ],
