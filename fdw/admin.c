@@ -12,6 +12,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
+#include "fdw/admin.h"
 #include "fdw/widetable.h"
 #include "fmgr.h"
 #include "miscadmin.h"
@@ -144,8 +145,7 @@ check_call(FunctionCallInfo fcinfo, const char *name)
 	}
 }
 
-/* The table, or the widecol partitions of a partitioned one. */
-static List *
+List *
 tables_under(Oid relid)
 {
 	List *relids = NIL;

@@ -7,6 +7,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "commands/tablecmds.h"
+#include "fdw/admin.h"
 #include "fdw/index.h"
 #include "fdw/widetable.h"
 #include "funcapi.h"
@@ -141,13 +142,10 @@ begin_result(FunctionCallInfo fcinfo)
 	return (ReturnSetInfo *) fcinfo->resultinfo;
 }
 
-PG_FUNCTION_INFO_V1(widecol_verify);
-
-Datum
-widecol_verify(PG_FUNCTION_ARGS)
+static void
+verify_table(ReturnSetInfo *result, Oid relid)
 {
-	ReturnSetInfo *result = begin_result(fcinfo);
-	Relation rel = widetable_open(PG_GETARG_OID(0), AccessShareLock, true);
+	Relation rel = widetable_open(relid, AccessShareLock, true);
 	const WideTable *table = widetable_get(rel);
 	Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	const Survey *survey = survey_table(table, snapshot);
@@ -158,6 +156,19 @@ widecol_verify(PG_FUNCTION_ARGS)
 		verify_index(&(IndexCheck){result, table, lfirst_oid(cell), snapshot}, survey->faults == NIL);
 	UnregisterSnapshot(snapshot);
 	table_close(rel, NoLock);
+}
+
+PG_FUNCTION_INFO_V1(widecol_verify);
+
+Datum
+widecol_verify(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = begin_result(fcinfo);
+	List *relids = tables_under(PG_GETARG_OID(0));
+	ListCell *cell;
+
+	foreach(cell, relids)
+		verify_table(result, lfirst_oid(cell));
 	return (Datum) 0;
 }
 

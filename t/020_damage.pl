@@ -9,7 +9,7 @@ use Test::More;
 use WidecolTest qw(start_node same_rows sql_fails);
 
 my $rounds = $ENV{WIDECOL_LONG_TESTS} ? 100 : 2;
-my $node   = start_node( 'damage', conf => "widecol.maintenance = off\nautovacuum = off" );
+my $node   = start_node( 'damage', allows_streaming => 1, conf => "widecol.maintenance = off\nautovacuum = off" );
 srand( $ENV{WIDECOL_SEED} // 1 );
 
 sub sql {
@@ -86,7 +86,16 @@ sql(<<~'SQL');
 
 is( sql(q{SELECT count(*) FROM widecol.verify('t')}), 0, 'a sound table has no faults' );
 for my $shadow (qw(t_chunks t_files t_hlog)) {
-    for my $how ( 'flipped bit', 'missing range', 'swapped range', 'swapped rows', 'renumbered row', 'raised id', 'missing row' ) {
+    for my $how (
+        'flipped bit',
+        'missing range',
+        'swapped range',
+        'swapped rows',
+        'renumbered row',
+        'raised id',
+        'missing row'
+      )
+    {
         my $round = <<~"SQL";
             BEGIN;
             CALL damage('$shadow', '$how');
@@ -203,6 +212,14 @@ sql(<<~'SQL');
 same_rows( $node, 'TABLE v_cells', 'TABLE v_before', 'salvage keeps versions and deletes' );
 same_rows( $node, 'TABLE v',       'TABLE v_rows',   'and the rows that they make' );
 
+is( sql( <<~"SQL" ), 't_chunks', 'verify reads the partitions of a table' );
+    BEGIN;
+    CREATE TABLE parent (LIKE plain) PARTITION BY RANGE (k);
+    ALTER TABLE parent ATTACH PARTITION t DEFAULT;
+    @{[ flip( chunk( 3, 1 ), 4000 ) ]}
+    SELECT relation FROM widecol.verify('parent');
+    SQL
+
 # Indexes.
 sql(q{SELECT widecol.create_index('t', 't_by_a', '{a}'); SELECT widecol.flush('t_by_a')});
 is( sql(q{SELECT count(*) FROM widecol.verify('t')}), 0, 'a sound index has no faults' );
@@ -250,5 +267,11 @@ ok( $lost > 0 && $lost < 600, "once the page is gone, salvage loses only its $lo
 sql('INSERT INTO t SELECT * FROM plain ON CONFLICT DO NOTHING');
 sql(q{SELECT widecol.flush('t'); SELECT widecol.compact('t', major => true)});
 same_rows( $node, 'TABLE t', 'TABLE plain', 'and the table works as before' );
+
+sql('UPDATE v_files SET data = data || data');
+$node->set_standby_mode;
+$node->restart;
+is( sql(q{SELECT DISTINCT relation, pg_is_in_recovery() FROM widecol.verify('v')}), 'v_files|t',
+    'verify on a standby' );
 
 done_testing();

@@ -14,7 +14,7 @@ fuzz_objects = $(patsubst %,$(fuzz_dir)/%.o,$(basename $(1)))
 fuzz_decoders = $(wildcard $(patsubst %,storage/%*.c,cell fileformat leveldb rowkey vector)) storage/record.c
 
 # The brief run instruments only what parses bytes or text; the long one, everything.
-fuzz_parsers = $(wildcard $(patsubst %,fdw/%*.c,codec definition from_hbase layout options splits) \
+fuzz_parsers = $(wildcard $(patsubst %,fdw/%*.c,codec definition from_hbase index_def layout options splits) \
 	$(patsubst %,storage/%*.c,filecursor filetable hlog manifest))
 fuzz_instrumented = $(if $(filter fuzz,$(MAKECMDGOALS)),$(C_SOURCES),$(fuzz_decoders) $(fuzz_parsers))
 

@@ -12,8 +12,8 @@ trap 'cluster_stop; rm -rf "$WIDECOL_BUILD"' EXIT
 PATH=$("$PG_CONFIG" --bindir):$PATH
 
 declare -A decoder_runs=([vector]=20000 [history]=20000 [record]=20000 [directory]=20000 [leveldb]=20000)
-declare -A server_runs=([hbase]=4000 [options]=4000 [value]=10000 [store]=300)
-(($#)) || set -- vector history record directory leveldb hbase options value store
+declare -A server_runs=([hbase]=4000 [options]=4000 [index]=2000 [value]=10000 [store]=300)
+(($#)) || set -- vector history record directory leveldb hbase options index value store
 
 # A backend's one transaction keeps what its subtransactions leave behind, so a long run takes several.
 round_seconds=30

@@ -12,6 +12,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "executor/spi.h"
+#include "fdw/index_internal.h"
 #include "fdw/layout.h"
 #include "fdw/splits.h"
 #include "fdw/widetable.h"
@@ -160,6 +161,26 @@ run_options(Bytes input)
 	layout_check(layout_read(table), definition);
 }
 
+static WideTable *
+widetable_named(const char *name)
+{
+	Relation rel = table_open(table_named(name), AccessShareLock);
+	WideTable *table = widetable_get(rel);
+
+	table_close(rel, NoLock);
+	return table;
+}
+
+/* The option index_layout. */
+static void
+run_index(Bytes input)
+{
+	WideTable *index = widetable_named("indexed_by");
+
+	index->index_layout = as_text(input);
+	index_layout(index_open_def(widetable_named("indexed"), index->relid, AccessShareLock, false));
+}
+
 static void
 add_value_seed(int column, bool as_key, Value value)
 {
@@ -290,10 +311,7 @@ add_entries(int number)
 static void
 seed_store(void)
 {
-	Relation rel = table_open(table_named("stored"), AccessShareLock);
-
-	stored = widetable_get(rel);
-	table_close(rel, NoLock);
+	stored = widetable_named("stored");
 	stored_file = manifest_read(stored->store, GetActiveSnapshot())->files[0];
 	for (ShadowKind kind = SHADOW_HLOG; kind <= SHADOW_FILES; kind++)
 	{
@@ -378,11 +396,9 @@ run_store(Bytes input)
 	attempt(salvage_and_read, input, false);
 }
 
-static const FuzzTarget targets[] = {{"hbase", seed_texts, run_hbase},
-									 {"options", seed_texts, run_options},
-									 {"value", seed_values, run_value},
-									 {"store", seed_store, run_store},
-									 {NULL}};
+static const FuzzTarget targets[] = {{"hbase", seed_texts, run_hbase}, {"options", seed_texts, run_options},
+									 {"index", seed_texts, run_index}, {"value", seed_values, run_value},
+									 {"store", seed_store, run_store}, {NULL}};
 
 static int
 run_input(const uint8 *data, size_t size)

@@ -18,6 +18,9 @@ INSERT INTO stored VALUES ('key 1', 4, 1, 1, 'fresh', 1, '{"c": [1]}'), ('key 9'
 UPDATE stored SET tags = '{}', f = NULL WHERE n = 8;
 DELETE FROM stored WHERE n = 9;
 
+CREATE FOREIGN TABLE indexed (k text, a integer, b text) SERVER widecol OPTIONS (rowkey 'k', ttl '1 day');
+SELECT widecol.create_index('indexed', 'indexed_by', '{a}', include => '{b}');
+
 CREATE TYPE mood AS ENUM ('sad', 'glad');
 CREATE TYPE pair AS (a integer, b text[], c mood);
 CREATE TABLE samples AS SELECT
@@ -64,5 +67,7 @@ compression=None$$),
 numregions=7
 splitalgo=DecimalStringSplit
 min_versions=1$$);
-INSERT INTO seeds SELECT 'options', unnest(ftoptions) FROM pg_foreign_table;
+INSERT INTO seeds SELECT 'options', unnest(ftoptions) FROM pg_foreign_table WHERE ftrelid = 'stored'::regclass;
+INSERT INTO seeds SELECT 'index', option_value FROM pg_foreign_table, pg_options_to_table(ftoptions)
+WHERE option_name = 'index_layout';
 INSERT INTO seeds VALUES ('options', 'layout=key 0 k text asc0, marker 5/6/1/0/2, dropped cell 1 "a b" int4 cf 9223372036854775807/1/1/0/0');
