@@ -9,11 +9,13 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/pg_class_d.h"
 #include "fdw/analyze.h"
 #include "fdw/sample.h"
 #include "fdw/scan.h"
 #include "miscadmin.h"
+#include "storage/jobstate.h"
 #include "utils/acl.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
@@ -103,6 +105,43 @@ prefixes_of(Findings *findings, Probe *probe, int nparts)
 	return findings->prefixes[nparts - 1];
 }
 
+/* A sample to take: of a column, or of the key's first parts. */
+typedef struct Inquiry
+{
+	Findings *findings;
+	Probe *probe;
+	Relation relation;
+	AttrNumber attnum;
+	int nparts;
+} Inquiry;
+
+/*
+ * A sample comes from all over the table, so damage that it meets need not be
+ * in the query's way.  The plan then does without.
+ */
+static void
+inquire(void (*work)(void *), Inquiry *inquiry)
+{
+	ErrorData *error = NULL;
+
+	/* Before PostgreSQL 17, a parallel operation can start no subtransaction. */
+	if (PG_VERSION_NUM < 170000 && IsInParallelMode())
+		work(inquiry);
+	else
+		error = try_in_subtransaction(work, inquiry, true);
+	if (error != NULL && error->sqlerrcode != ERRCODE_DATA_CORRUPTED && error->sqlerrcode != ERRCODE_INDEX_CORRUPTED)
+		ReThrowError(error);
+}
+
+static void
+sample_prefixes(void *arg)
+{
+	const Inquiry *inquiry = arg;
+
+	MemoryContextSwitchTo(inquiry->probe->context);
+	prefixes_of(inquiry->findings, inquiry->probe, inquiry->nparts);
+}
+
 double
 estimate_prefixes(const WideTable *table, int nparts)
 {
@@ -114,18 +153,26 @@ estimate_prefixes(const WideTable *table, int nparts)
 		return 1;
 	probe_begin(&probe, table);
 	findings = findings_of(table, &probe);
-	prefixes = findings->rows > 0 ? prefixes_of(findings, &probe, nparts) : DEFAULT_NUM_DISTINCT;
+	if (findings->rows > 0 && findings->prefixes[nparts - 1] == 0)
+		inquire(sample_prefixes, &(Inquiry){findings, &probe, .nparts = nparts});
+	prefixes = findings->rows > 0 ? findings->prefixes[nparts - 1] : 0;
 	probe_end(&probe);
-	return prefixes;
+	return prefixes > 0 ? prefixes : DEFAULT_NUM_DISTINCT;
 }
 
 static void
-sample_column(Findings *findings, Probe *probe, Relation relation, AttrNumber attnum)
+sample_column(void *arg)
 {
+	const Inquiry *inquiry = arg;
+	Findings *findings = inquiry->findings;
+	Probe *probe = inquiry->probe;
+	Relation relation = inquiry->relation;
+	AttrNumber attnum = inquiry->attnum;
 	const WideTable *table = widetable_get(relation);
 	ColumnSample sample;
 	HeapTuple statistics = NULL;
 
+	MemoryContextSwitchTo(probe->context);
 	if (probe_column(probe, relation, attnum, &sample))
 	{
 		if (attnum == table->keys[0].attnum)
@@ -159,7 +206,7 @@ statistics_of(Relation relation, AttrNumber attnum)
 	probe_begin(&probe, table);
 	findings = findings_of(table, &probe);
 	if (!bms_is_member(attnum, findings->sampled))
-		sample_column(findings, &probe, relation, attnum);
+		inquire(sample_column, &(Inquiry){findings, &probe, relation, attnum});
 	probe_end(&probe);
 	return heap_copytuple(findings->statistics[attnum - 1]);
 }

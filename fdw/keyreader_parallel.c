@@ -2,7 +2,7 @@
  * keyreader_parallel.c
  *		Divides a table's keys among the processes of a parallel scan.
  *
- * The leader cuts the stored keys into shares at the edges of files and blocks.
+ * The leader cuts the files that the ranges meet into shares, at their blocks.
  * Each process takes one share after another, and reads the ranges within it.
  */
 #include "postgres.h"
@@ -52,22 +52,78 @@ cut_after(Cutter *cutter, Bytes last_key, int64 rows)
 	cutter->rows = 0;
 }
 
-static List *
-cut_keys(View *view)
+static void
+mark_files(const Layer *layer, const KeyRange *range, bool *met)
 {
+	int low = 0;
+	int high = layer->nfiles;
+
+	while (low < high)
+	{
+		int middle = (low + high) / 2;
+
+		if (bytes_compare(layer->files[middle]->last_key, range->start) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	for (; low < layer->nfiles && stops_after(range->stop, layer->files[low]->first_key); low++)
+	{
+		met[low] = true;
+		if (range->single)
+			break;
+	}
+}
+
+/* The files of the layer that the reader's ranges meet, and their rows. */
+static Layer
+files_in_ranges(KeyReader *reader, const Layer *layer, int64 *rows)
+{
+	const Schema *schema = reader->table->schema;
+	KeyWalk *walk = keywalk_create(schema, false, NULL, NULL);
+	bool *met = palloc0(sizeof(bool) * layer->nfiles);
+	Layer found = {(const FileInfo **) palloc(sizeof(FileInfo *) * layer->nfiles), 0};
+	RangeBuffer buffer = {0};
+	const KeySpan *span;
+	KeyRange range;
+
+	keywalk_start(walk, keyreader_evaluate(reader));
+	while ((span = keywalk_next(walk)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		for (SaltedRanges ranges = salted_ranges(schema, span); salted_ranges_next(&ranges, schema, &buffer, &range);)
+			mark_files(layer, &range, met);
+	}
+	*rows = 0;
+	for (int i = 0; i < layer->nfiles; i++)
+	{
+		if (!met[i])
+			continue;
+		found.files[found.nfiles++] = layer->files[i];
+		*rows += layer->files[i]->rows;
+	}
+	return found;
+}
+
+static List *
+cut_keys(KeyReader *reader)
+{
+	View *view = keyreader_view(reader);
 	int64 rows;
 	const Layer *largest = largest_layer(view->manifest, &rows);
+	Layer layer;
 	FileCursor *cursor;
 	Cutter cutter = {0};
 
 	if (largest == NULL)
 		return NIL;
 
+	layer = files_in_ranges(reader, largest, &rows);
 	cutter.share_rows = Max(rows / MAX_SHARES, MIN_SHARE_ROWS);
 	cursor = filecursor_create(view->store, view->schema, view->snapshot, palloc0(sizeof(ReadCounters)));
-	for (int i = 0; i < largest->nfiles; i++)
+	for (int i = 0; i < layer.nfiles; i++)
 	{
-		const FileInfo *file = largest->files[i];
+		const FileInfo *file = layer.files[i];
 		const BlockInfo *blocks = NULL;
 		int nblocks = 0;
 
@@ -113,7 +169,7 @@ estimate_dsm(ForeignScanState *node, ParallelContext *context)
 	ListCell *cell;
 
 	if (reader->cuts == NIL)
-		reader->cuts = cut_keys(keyreader_view(reader));
+		reader->cuts = cut_keys(reader);
 	foreach(cell, reader->cuts)
 		size += sizeof(uint32) + ((StringInfo) lfirst(cell))->len;
 	MemoryContextSwitchTo(caller);
