@@ -12,6 +12,7 @@
 #include "fdw/aggregate_groups.h"
 #include "fdw/filter.h"
 #include "fdw/scan.h"
+#include "fdw/timegrain.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
@@ -85,7 +86,8 @@ begin_scan(ForeignScanState *node, int eflags)
 												ALLOCSET_SMALL_INITSIZE, ALLOCSET_DEFAULT_INITSIZE);
 	scan->ncolumns = list_length(attnums);
 	scan->ncalls = list_length(calls);
-	scan->groups = groups_create(scan->table, attnums, scan->ncalls, scan->group_context);
+	scan->groups = groups_create(scan->table, attnums, private_member(node, AGGREGATE_GROUP_GRAINS), scan->ncalls,
+								 scan->group_context);
 	scan->calls = palloc0(scan->ncalls * sizeof(Call));
 	for (int i = 0; i < scan->ncalls; i++)
 	{
@@ -165,11 +167,12 @@ find_groups(Groups *groups, Selection *selection)
 	if (selection->one != NULL)
 		return;
 	rows = list_rows(selection);
-	selection->nruns = groups_find_runs(groups, scanner, rows, selection->count, selection->run_firsts);
+	groups_load(groups, scanner, rows, selection->count);
+	selection->nruns = groups_find_runs(groups, rows, selection->count, selection->run_firsts);
 	if (selection->nruns > 0)
-		selection->by_row = groups_find_for_rows(groups, scanner, selection->run_firsts, selection->nruns);
+		selection->by_row = groups_find_for_rows(groups, selection->run_firsts, selection->nruns);
 	else
-		selection->by_row = groups_find_for_rows(groups, scanner, rows, selection->count);
+		selection->by_row = groups_find_for_rows(groups, rows, selection->count);
 }
 
 static void
@@ -290,7 +293,12 @@ explain_outputs(ForeignScanState *node, ExplainState *es)
 			calls = lappend(calls, filter_deparse(expr, node, es));
 		}
 		else
-			columns = lappend(columns, filter_deparse(expr, node, es));
+		{
+			TimeGrain grain = list_nth_int(private_member(node, AGGREGATE_GROUP_GRAINS), list_length(columns));
+			char *name = filter_deparse(expr, node, es);
+
+			columns = lappend(columns, grain == GRAIN_EXACT ? name : psprintf("%s by %s", name, timegrain_name(grain)));
+		}
 	}
 	if (columns != NIL)
 		ExplainPropertyList("Group Key", columns, es);

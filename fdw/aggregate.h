@@ -30,7 +30,8 @@ typedef enum AggregatePrivate
 	AGGREGATE_FILTER,	  /* or NIL */
 	AGGREGATE_IS_GROUPED, /* then no rows give no result, even with no group columns */
 	AGGREGATE_GROUP_ATTNUMS,
-	AGGREGATE_CALLS /* for each, the result of accumulator_plan(), and its FILTER or NIL */
+	AGGREGATE_GROUP_GRAINS, /* a TimeGrain for each of those */
+	AGGREGATE_CALLS			/* for each, the result of accumulator_plan(), and its FILTER or NIL */
 } AggregatePrivate;
 
 #endif

@@ -10,6 +10,7 @@
 
 #include "common/hashfn.h"
 #include "fdw/aggregate_groups.h"
+#include "fdw/timegrain.h"
 
 typedef struct Group
 {
@@ -67,9 +68,19 @@ typedef struct CachedStep
 	AggregateState *to;
 } CachedStep;
 
+typedef struct GroupColumn
+{
+	Operand operand;
+	Vector vector; /* of the batch at hand */
+
+	/* Of a time that is grouped by a grain; else NULL. */
+	TimeRounder *rounder;
+	int64 *rounded;
+} GroupColumn;
+
 struct Groups
 {
-	Operand *columns;
+	GroupColumn *columns;
 	int ncolumns;
 	int nstates;
 	MemoryContext context;
@@ -86,14 +97,22 @@ struct Groups
 };
 
 Groups *
-groups_create(const WideTable *table, List *attnums, int nstates, MemoryContext context)
+groups_create(const WideTable *table, List *attnums, List *grains, int nstates, MemoryContext context)
 {
 	Groups *groups = palloc0(sizeof(Groups));
 
 	groups->ncolumns = list_length(attnums);
-	groups->columns = palloc(groups->ncolumns * sizeof(Operand));
+	groups->columns = palloc0(groups->ncolumns * sizeof(GroupColumn));
 	for (int i = 0; i < groups->ncolumns; i++)
-		operand_init(&groups->columns[i], table, (AttrNumber) list_nth_int(attnums, i), NULL);
+	{
+		GroupColumn *column = &groups->columns[i];
+
+		operand_init(&column->operand, table, (AttrNumber) list_nth_int(attnums, i), NULL);
+		if (list_nth_int(grains, i) == GRAIN_EXACT)
+			continue;
+		column->rounder = timerounder_create(column->operand.type, list_nth_int(grains, i));
+		column->rounded = palloc(VECTOR_MAX_ROWS * sizeof(int64));
+	}
 	groups->recent = (Group **) palloc(groups->ncolumns * sizeof(Group *));
 	groups->nstates = nstates;
 	groups->context = context;
@@ -167,11 +186,18 @@ find_child(Groups *groups, Group *parent, int column, const Value *value)
 
 /* Whether the column has one value in all of the block, and that value unless it is NULL. */
 static bool
-is_constant(const Operand *column, Scanner *scanner, const Batch *batch, Bounds *bounds)
+is_constant(const GroupColumn *column, Scanner *scanner, const Batch *batch, Bounds *bounds)
 {
-	return batch->whole_block && scanner_bounds(scanner, column->slot, bounds) &&
-		   (bounds->present == 0 ||
-			(bounds->present == batch->count && bounds->kind == BOUNDS_INT && bounds->min == bounds->max));
+	if (!batch->whole_block || !scanner_bounds(scanner, column->operand.slot, bounds))
+		return false;
+	if (bounds->present != batch->count || bounds->kind != BOUNDS_INT)
+		return bounds->present == 0;
+	if (column->rounder != NULL)
+	{
+		timerounder_run(column->rounder, &bounds->min, 1, &bounds->min);
+		timerounder_run(column->rounder, &bounds->max, 1, &bounds->max);
+	}
+	return bounds->min == bounds->max;
 }
 
 AggregateState *
@@ -226,11 +252,25 @@ descend(Groups *groups, int column, const Vector *vector, const uint16 *rows, in
 	}
 }
 
+void
+groups_load(Groups *groups, Scanner *scanner, const uint16 *rows, int nrows)
+{
+	for (GroupColumn *column = groups->columns; column < groups->columns + groups->ncolumns; column++)
+	{
+		column->vector = *scanner_vector(scanner, column->operand.slot);
+		if (column->rounder == NULL || column->vector.ints == NULL)
+			continue;
+		timerounder_run(column->rounder, column->vector.ints + rows[0], rows[nrows - 1] - rows[0] + 1,
+						column->rounded + rows[0]);
+		column->vector.ints = column->rounded;
+	}
+}
+
 AggregateState *const *
-groups_find_for_rows(Groups *groups, Scanner *scanner, const uint16 *rows, int nrows)
+groups_find_for_rows(Groups *groups, const uint16 *rows, int nrows)
 {
 	for (int i = 0; i < groups->ncolumns; i++)
-		descend(groups, i, scanner_vector(scanner, groups->columns[i].slot), rows, nrows);
+		descend(groups, i, &groups->columns[i].vector, rows, nrows);
 	return groups->by_row;
 }
 
@@ -266,7 +306,7 @@ mark_changes(const Vector *vector, int first, int count, uint8 *restrict changes
 }
 
 int
-groups_find_runs(Groups *groups, Scanner *scanner, const uint16 *rows, int nrows, uint16 *firsts)
+groups_find_runs(Groups *groups, const uint16 *rows, int nrows, uint16 *firsts)
 {
 	uint8 changes[VECTOR_MAX_ROWS];
 	int first = rows[0];
@@ -275,7 +315,7 @@ groups_find_runs(Groups *groups, Scanner *scanner, const uint16 *rows, int nrows
 
 	memset(changes, 0, span);
 	for (int i = 0; i < groups->ncolumns; i++)
-		mark_changes(scanner_vector(scanner, groups->columns[i].slot), first, span, changes);
+		mark_changes(&groups->columns[i].vector, first, span, changes);
 	for (int i = 0; i < nrows;)
 	{
 		int after = rows[i] - first + 1;
@@ -301,7 +341,7 @@ groups_take(Groups *groups, Datum *values, bool *isnull)
 	for (int i = groups->ncolumns - 1; i >= 0; i--, group = group->parent)
 	{
 		isnull[i] = group->isnull;
-		values[i] = group->isnull ? (Datum) 0 : operand_decode(&groups->columns[i], NULL, group->value);
+		values[i] = group->isnull ? (Datum) 0 : operand_decode(&groups->columns[i].operand, NULL, group->value);
 	}
 	return leaf->states;
 }

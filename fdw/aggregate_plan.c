@@ -8,6 +8,7 @@
 #include "fdw/aggregate_state.h"
 #include "fdw/filter.h"
 #include "fdw/scan.h"
+#include "fdw/timegrain.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -34,7 +35,8 @@ typedef struct Offer
 {
 	RelOptInfo *input;
 	const ScanRel *scanrel;
-	List *columns; /* Vars */
+	List *columns; /* Vars ... */
+	List *grains;  /* ... and the TimeGrain that is needed of each */
 	List *calls;   /* Aggrefs ... */
 	List *plans;   /* ... and their accumulator_plan()s */
 } Offer;
@@ -152,7 +154,7 @@ path_private(PlannerInfo *root, const Offer *offer, List *having)
 	}
 	plan = list_make5(makeInteger(SCAN_AGGREGATE), access->keys.program, filter,
 					  makeBoolean(root->parse->groupClause != NIL), attnums);
-	plan = lappend(plan, calls);
+	plan = lappend(lappend(plan, offer->grains), calls);
 	return list_make5(makeInteger(SCAN_AGGREGATE), plan, list_make2(access->keys.exprs, exprs),
 					  list_concat_copy(offer->columns, offer->calls), having);
 }
@@ -189,8 +191,29 @@ cost_of_rows(const Offer *offer)
 													 estimate->rows * list_length(access->filtered) * FILTER_COST);
 }
 
+/* The most groups that there can be, given the spans of the times that are grouped by a grain. */
+static double
+most_groups(PlannerInfo *root, const Offer *offer, double input_rows)
+{
+	List *others = NIL;
+	double groups = 1;
+	ListCell *column;
+	ListCell *grain;
+
+	forboth(column, offer->columns, grain, offer->grains)
+	{
+		if (lfirst_int(grain) == GRAIN_EXACT)
+			others = lappend(others, lfirst(column));
+		else
+			groups *= timegrain_count(root, lfirst(column), lfirst_int(grain));
+	}
+	if (list_length(others) == list_length(offer->columns))
+		return input_rows;
+	return clamp_row_est(groups * estimate_num_groups(root, others, input_rows, NULL, NULL));
+}
+
 /*
- * An expression such as date_trunc() is mostly there because its column has too
+ * An expression such as upper() is mostly there because its column has too
  * many values, so without statistics that column is taken to be unique.
  */
 static double
@@ -198,13 +221,15 @@ estimate_output_rows(PlannerInfo *root, const Offer *offer, const PathTarget *ta
 {
 	EstimationInfo info;
 	double rows;
+	double most;
 
 	if (offer->columns == NIL)
 		return 1;
 	rows = estimate_num_groups(root, offer->columns, input_rows, NULL, &info);
 	if ((info.flags & SELFLAG_USED_DEFAULT) && list_difference(offer->columns, target->exprs) != NIL)
-		return input_rows;
-	return rows;
+		rows = input_rows;
+	most = most_groups(root, offer, input_rows);
+	return Min(rows, most);
 }
 
 /* With "parallel", a path that shares the rows out as that one does. */
@@ -270,14 +295,20 @@ partial_target(PlannerInfo *root, const PathTarget *target, Node *having)
 	return set_pathtarget_cost_width(root, partial);
 }
 
-/* The scan evaluates a grouping expression once for many rows. */
+/* The scan evaluates a grouping expression once for many rows.  The plan above sees a column only through those. */
 static bool
-add_partial_outputs(Offer *offer, const PathTarget *target)
+add_partial_outputs(PlannerInfo *root, Offer *offer, const PathTarget *target, const GroupPathExtraData *extra)
 {
 	Node *exprs = (Node *) target->exprs;
+	List *grouped_by = get_sortgrouplist_exprs(root->parse->groupClause, extra->targetList);
+	ListCell *cell;
 
-	return !contain_volatile_functions(exprs) && !contain_subplans(exprs) && !expression_returns_set(exprs) &&
-		   add_outputs(offer, target->exprs);
+	if (contain_volatile_functions(exprs) || contain_subplans(exprs) || expression_returns_set(exprs) ||
+		!add_outputs(offer, target->exprs))
+		return false;
+	foreach(cell, offer->columns)
+		offer->grains = lappend_int(offer->grains, timegrain_needed(grouped_by, lfirst(cell)));
+	return true;
 }
 
 static void
@@ -289,11 +320,12 @@ add_grouped_paths(PlannerInfo *root, Offer *offer, RelOptInfo *output, const Gro
 	double groups;
 	Path *scan;
 
-	if (!(extra->flags & GROUPING_CAN_PARTIAL_AGG) || !add_partial_outputs(offer, target))
+	if (!(extra->flags & GROUPING_CAN_PARTIAL_AGG) || !add_partial_outputs(root, offer, target, extra))
 		return;
 	scan = create_scan_path(root, offer, output, target, NIL, NULL);
 	groups =
 		estimate_num_groups(root, get_sortgrouplist_exprs(clause, extra->targetList), offer->input->rows, NULL, NULL);
+	groups = Min(groups, scan->rows);
 	get_agg_clause_costs(root, AGGSPLIT_FINAL_DESERIAL, &costs);
 	if (extra->flags & GROUPING_CAN_USE_HASH)
 		add_path(output,
@@ -321,7 +353,7 @@ add_partial_paths(PlannerInfo *root, Offer *offer, RelOptInfo *output, const Gro
 {
 	List *parallel = offer->input->partial_pathlist;
 
-	if (!add_partial_outputs(offer, output->reltarget))
+	if (!add_partial_outputs(root, offer, output->reltarget, extra))
 		return;
 	if (extra->patype == PARTITIONWISE_AGGREGATE_PARTIAL)
 		add_path(output, create_scan_path(root, offer, output, output->reltarget, NIL, NULL));
