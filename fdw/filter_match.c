@@ -187,6 +187,12 @@ matcher_bind(Matcher *matcher, Datum value, bool isnull)
 						 (matcher->method == MATCH_BISECTED && matcher->nitems <= MAX_BISECTED_ITEMS);
 }
 
+void
+matcher_pass_nulls(Matcher *matcher)
+{
+	matcher->passes_null = true;
+}
+
 int
 matcher_cost(const Matcher *matcher)
 {

@@ -72,6 +72,9 @@ extern Matcher *matcher_create(const WideTable *table, List *step, MemoryContext
 /* Takes the value of its expression.  The current memory context must last until the next call. */
 extern void matcher_bind(Matcher *matcher, Datum value, bool isnull);
 
+/* Until the next bind, a NULL passes too. */
+extern void matcher_pass_nulls(Matcher *matcher);
+
 /* About what a row takes, where comparing an integer takes 1. */
 extern int matcher_cost(const Matcher *matcher);
 

@@ -37,8 +37,8 @@ sorts_by(RelOptInfo *rel, const PathKey *pathkey, Expr *var)
 		   find_ec_member_matching_expr(pathkey->pk_eclass, var, rel->relids) != NULL;
 }
 
-static bool
-sorts_downward(const PathKey *pathkey)
+bool
+keyorder_sorts_downward(const PathKey *pathkey)
 {
 #if PG_VERSION_NUM >= 180000
 	return pathkey->pk_cmptype == COMPARE_GT;
@@ -54,7 +54,7 @@ gives_order(const WideTable *table, int part, const PathKey *pathkey, bool downw
 	const KeyCodec *codec = &table->keys[part].codec;
 	Oid collation = pathkey->pk_eclass->ec_collation;
 
-	if (codec->reversed || sorts_downward(pathkey) != downward ||
+	if (codec->reversed || keyorder_sorts_downward(pathkey) != downward ||
 		(table->schema->columns[part].nullable && pathkey->pk_nulls_first != downward))
 		return false;
 	if (pathkey->pk_opfamily == TEXT_PATTERN_BTREE_FAM_OID)

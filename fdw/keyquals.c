@@ -141,7 +141,7 @@ void
 keyquals_extract(KeyQuals *quals, PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns, List *clauses,
 				 int skip_parts)
 {
-	KeyTerm **terms = (KeyTerm **) palloc(sizeof(KeyTerm *) * list_length(clauses));
+	List *terms = NIL;
 	List *kept = NIL;
 	uint32 offered = 0;
 	uint32 listed = 0;
@@ -153,15 +153,16 @@ keyquals_extract(KeyQuals *quals, PlannerInfo *root, RelOptInfo *rel, const KeyC
 	{
 		KeyTerm *term = term_of_clause(root, rel, columns, lfirst(cell));
 
-		terms[foreach_current_index(cell)] = term;
+		terms = lappend(terms, term);
 		offered |= term != NULL ? term->listed : 0;
 		conditions += term != NULL ? term->conditions : 0;
 	}
+	keyterm_spell_out_ties(terms);
 	quals->skip_parts = conditions <= MAX_SKIP_CONDITIONS ? skip_parts : 0;
 
 	foreach(cell, clauses)
 	{
-		KeyTerm *whole = terms[foreach_current_index(cell)];
+		KeyTerm *whole = list_nth(terms, foreach_current_index(cell));
 		KeyTerm *term = whole != NULL ? prune(whole, offered | parts_before(quals->skip_parts)) : NULL;
 
 		if (term == NULL || !term->exact)

@@ -62,6 +62,59 @@ keyterm_join(KeyOp op, List *operands, bool exact)
 	return term;
 }
 
+static bool
+is_strict_form(const KeyTerm *term, const KeyTerm *bound)
+{
+	return term->cond.op == (bound->cond.op == KEY_GE ? KEY_GT : KEY_LT) && term->cond.part == bound->cond.part &&
+		   term->exact && !term->cond.any && equal(term->value, bound->value);
+}
+
+static KeyTerm *
+spell_out_tie(KeyTerm *either, const KeyTerm *bound)
+{
+	List *others = NIL;
+	KeyTerm *strict = NULL;
+	KeyTerm *tie;
+	ListCell *cell;
+
+	foreach(cell, either->operands)
+	{
+		if (strict == NULL && is_strict_form(lfirst(cell), bound))
+			strict = lfirst(cell);
+		else
+			others = lappend(others, lfirst(cell));
+	}
+	if (strict == NULL)
+		return either;
+	tie = palloc(sizeof(KeyTerm));
+	*tie = *bound;
+	tie->cond.op = KEY_EQ;
+	tie->listed = tie->parts;
+	tie = keyterm_join(KEY_AND, list_make2(tie, keyterm_join(KEY_OR, others, true)), true);
+	return keyterm_join(KEY_OR, list_make2(strict, tie), either->exact);
+}
+
+void
+keyterm_spell_out_ties(List *terms)
+{
+	ListCell *outer;
+	ListCell *inner;
+
+	foreach(outer, terms)
+	{
+		if (lfirst(outer) == NULL || ((KeyTerm *) lfirst(outer))->cond.op != KEY_OR)
+			continue;
+		foreach(inner, terms)
+		{
+			const KeyTerm *bound = lfirst(inner);
+
+			if (bound != NULL && (bound->cond.op == KEY_GE || bound->cond.op == KEY_LE) && bound->exact &&
+				!bound->cond.any)
+				lfirst(outer) = spell_out_tie(lfirst(outer), bound);
+		}
+	}
+}
+
 static double
 array_length(PlannerInfo *root, Expr *array)
 {
@@ -289,6 +342,8 @@ parse_logic(Comparison *comparison, const BoolExpr *logic)
 		else if (logic->boolop == OR_EXPR)
 			return NULL;
 	}
+	if (logic->boolop == AND_EXPR)
+		keyterm_spell_out_ties(operands);
 	return keyterm_join(logic->boolop == OR_EXPR ? KEY_OR : KEY_AND, operands,
 						list_length(operands) == list_length(logic->args));
 }

@@ -31,4 +31,11 @@ extern KeyTerm *keyterm_parse(PlannerInfo *root, const KeyColumns *columns, Expr
 /* The AND or OR of terms; NULL for none.  Without "exact", some of the clause was left out. */
 extern KeyTerm *keyterm_join(KeyOp op, List *operands, bool exact);
 
+/*
+ * Of terms that all hold, rewrites "a >= x, a > x OR rest" so that the second is
+ * "a > x OR (a = x AND rest)", in which "rest" can narrow later parts.  The list
+ * may hold NULLs.
+ */
+extern void keyterm_spell_out_ties(List *terms);
+
 #endif

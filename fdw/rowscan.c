@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
-#include "fdw/filter.h"
+#include "fdw/cutoff.h"
 #include "fdw/index.h"
 #include "fdw/projection.h"
 #include "fdw/rowscan.h"
@@ -23,7 +23,7 @@ typedef struct RowScan
 {
 	KeyReader *reader; /* first, for keyreader_parallel_routines() */
 
-	/* What is left of the chunk: rows from "at" on, or with a filter, entries of "passed". */
+	/* What is left of the chunk: rows from "at" on, or with a filter or a cutoff, entries of "passed". */
 	int left;
 	int at;
 	int step;
@@ -31,6 +31,7 @@ typedef struct RowScan
 	ReadCounters *counters;
 	Filter *filter;
 	uint16 *passed;
+	Cutoff *cutoff;
 
 	const WideTable *table;
 	Scanner *scanner;
@@ -137,6 +138,7 @@ begin_scan(ForeignScanState *node, int eflags)
 	RowScan *scan = palloc0(sizeof(RowScan));
 	KeyOrder order = plan_setting(node, ROWSCAN_ORDER);
 	List *filter = plan_private(node, ROWSCAN_FILTER);
+	List *cutoff = plan_private(node, ROWSCAN_CUTOFF);
 	List *limit = plan_exprs(node, ROWSCAN_LIMIT);
 
 	node->fdw_state = scan;
@@ -151,10 +153,11 @@ begin_scan(ForeignScanState *node, int eflags)
 	scan->first_chunk =
 		plan_setting(node, ROWSCAN_STOPS_EARLY) || scan->distinct_parts > 0 ? FIRST_CHUNK : VECTOR_MAX_ROWS;
 	if (filter != NIL)
-	{
 		scan->filter = filter_begin(scan->table, filter, plan_exprs(node, ROWSCAN_FILTER_VALUES), &node->ss.ps);
+	if (cutoff != NIL)
+		scan->cutoff = cutoff_begin(scan->table, cutoff);
+	if (filter != NIL || cutoff != NIL)
 		scan->passed = palloc(sizeof(uint16) * VECTOR_MAX_ROWS);
-	}
 	if (limit != NIL)
 	{
 		scan->count_state = state_of(linitial(limit), node);
@@ -196,13 +199,25 @@ start(RowScan *scan, ForeignScanState *node)
 	scan->chunk = scan->first_chunk;
 	if (limit != NIL)
 		compute_limit(scan, node, limit);
-	if (scan->filter == NULL && scan->wanted < NO_LIMIT)
+	if (scan->cutoff != NULL)
+	{
+		cutoff_start(scan->cutoff, (uint64) scan->wanted + (uint64) scan->offset);
+		scan->wanted = NO_LIMIT;
+		scan->offset = 0;
+	}
+	if (scan->cutoff != NULL || (scan->filter == NULL && scan->wanted < NO_LIMIT))
 		scan->chunk = VECTOR_MAX_ROWS;
 	scan->finished = false;
 	scan->started = true;
 }
 
-/* Passes over the blocks whose bounds fail the filter. */
+static bool
+bounds_exclude(RowScan *scan, const Batch *batch)
+{
+	return (scan->filter != NULL && filter_judge(scan->filter, scan->scanner, batch) == FILTER_NONE) ||
+		   (scan->cutoff != NULL && cutoff_excludes(scan->cutoff, scan->scanner, batch));
+}
+
 static bool
 next_batch(RowScan *scan)
 {
@@ -216,7 +231,7 @@ next_batch(RowScan *scan)
 	}
 	do
 		batch = keyreader_next(scan->reader, &scan->scanner);
-	while (batch != NULL && scan->filter != NULL && filter_judge(scan->filter, scan->scanner, batch) == FILTER_NONE);
+	while (batch != NULL && bounds_exclude(scan, batch));
 	if (batch != NULL)
 		scan->rest = *batch;
 	return batch != NULL;
@@ -243,16 +258,30 @@ cut_chunk(RowScan *scan)
 static inline int
 row_at(const RowScan *scan, int at)
 {
-	return scan->filter != NULL ? scan->passed[at] : at;
+	return scan->passed != NULL ? scan->passed[at] : at;
+}
+
+static int
+select_rows(RowScan *scan, const Batch *chunk)
+{
+	uint16 *rows = scan->passed;
+	int first = chunk->first;
+	int count = chunk->count;
+
+	for (int i = 0; i < count; i++)
+		rows[i] = (uint16) (first + i);
+	if (scan->filter != NULL)
+		count = filter_narrow(scan->filter, scan->scanner, chunk, rows, count);
+	return scan->cutoff != NULL ? cutoff_narrow(scan->cutoff, scan->scanner, rows, count) : count;
 }
 
 static void
 enter_chunk(RowScan *scan, const Batch *chunk)
 {
-	int first = scan->filter != NULL ? 0 : chunk->first;
+	int first = scan->passed != NULL ? 0 : chunk->first;
 	int skipped;
 
-	scan->left = scan->filter != NULL ? filter_select(scan->filter, scan->scanner, chunk, scan->passed) : chunk->count;
+	scan->left = scan->passed != NULL ? select_rows(scan, chunk) : chunk->count;
 	scan->at = scan->step > 0 ? first : first + scan->left - 1;
 	if (scan->distinct_parts > 0 && scan->left > 0)
 	{
@@ -267,7 +296,7 @@ enter_chunk(RowScan *scan, const Batch *chunk)
 	scan->wanted -= scan->left;
 
 	/* Without a filter, a row is first looked at when it is returned. */
-	scan->counters->rows_examined += scan->filter != NULL ? chunk->count : skipped;
+	scan->counters->rows_examined += scan->passed != NULL ? chunk->count : skipped;
 }
 
 static pg_noinline bool
@@ -304,7 +333,7 @@ iterate_scan(ForeignScanState *node)
 	projection_read(scan->projection, row_at(scan, scan->at), slot->tts_values, slot->tts_isnull);
 	slot->tts_flags &= ~TTS_FLAG_EMPTY;
 	slot->tts_nvalid = (AttrNumber) slot->tts_tupleDescriptor->natts;
-	scan->counters->rows_examined += scan->filter == NULL;
+	scan->counters->rows_examined += scan->passed == NULL;
 	scan->at += scan->step;
 	scan->left--;
 	return slot;
@@ -403,7 +432,9 @@ explain_scan(ForeignScanState *node, ExplainState *es)
 		ExplainPropertyText("Order", order == KEY_ORDER_REVERSE ? "reverse" : "forward", es);
 	if (scan->distinct_parts > 0)
 		keyreader_explain_parts(scan->reader, "Distinct Prefix", scan->distinct_parts, es);
-	if (limit != NIL)
+	if (scan->cutoff != NULL)
+		cutoff_explain(plan_private(node, ROWSCAN_CUTOFF), scan->table, es);
+	else if (limit != NIL)
 	{
 		explain_count("Limit", linitial(limit), es);
 		explain_count("Offset", lsecond(limit), es);

@@ -15,7 +15,8 @@ typedef enum RowScanPrivate
 	ROWSCAN_KEY_PROGRAM,
 	ROWSCAN_FILTER,	 /* or NIL */
 	ROWSCAN_ATTNUMS, /* those to read, in the order of fdw_scan_tlist if there is one */
-	ROWSCAN_MAPS	 /* for each of ROWSCAN_QUALIFIERS, the attnum of its map */
+	ROWSCAN_MAPS,	 /* for each of ROWSCAN_QUALIFIERS, the attnum of its map */
+	ROWSCAN_CUTOFF	 /* or NIL; with one, ROWSCAN_LIMIT is for it alone */
 } RowScanPrivate;
 
 typedef enum RowScanSetting
@@ -46,6 +47,9 @@ extern void rowscan_set_size(PlannerInfo *root, RelOptInfo *rel, const WideTable
 extern void rowscan_add_paths(PlannerInfo *root, RelOptInfo *rel);
 extern void rowscan_add_limit_paths(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output,
 									const FinalPathExtraData *extra);
+
+/* Whether the query would not notice a scan that leaves out the rows which its LIMIT and OFFSET discard. */
+extern bool rowscan_limit_can_go_down(const Query *query);
 
 /* Who checks which of the relation's own quals and of those that a path's parameters add. */
 extern const Access *rowscan_access(PlannerInfo *root, RelOptInfo *rel, const ParamPathInfo *params);

@@ -279,8 +279,8 @@ bare_scan(Path *path)
 	return (ForeignPath *) path;
 }
 
-static bool
-limit_can_go_down(const Query *query)
+bool
+rowscan_limit_can_go_down(const Query *query)
 {
 	if (!widecol_settings.enable_pushdown || query->commandType != CMD_SELECT || query->rowMarks != NIL ||
 		query->limitOption == LIMIT_OPTION_WITH_TIES)
@@ -295,7 +295,7 @@ rowscan_add_limit_paths(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output
 {
 	ListCell *cell;
 
-	if (!extra->limit_needed || !limit_can_go_down(root->parse))
+	if (!extra->limit_needed || !rowscan_limit_can_go_down(root->parse))
 		return;
 	foreach(cell, input->pathlist)
 	{

@@ -6,7 +6,7 @@
 
 #include "access/sysattr.h"
 #include "access/table.h"
-#include "fdw/filter.h"
+#include "fdw/cutoff.h"
 #include "fdw/rowscan.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
@@ -164,10 +164,14 @@ rowscan_make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *pa
 	List *filter = quals.filtered != NIL ? filter_plan(table, rel->relid, quals.filtered, &filter_values) : NIL;
 	List *maps = NIL;
 	List *qualifiers = narrow_maps(root, rel, table, attnums, &maps);
+	List *cutoff = NIL;
 	List *limit = NIL;
 	List *scan_tlist = NIL;
 
-	if (rowscan_setting(path->fdw_private, ROWSCAN_LIMITED))
+	if (root->parse->limitCount != NULL && root->sort_pathkeys != NIL && quals.local == NIL &&
+		!rowscan_setting(path->fdw_private, ROWSCAN_LIMITED))
+		cutoff = cutoff_plan(root, &path->path, table, scan_tlist_of(relid, rel->relid, attnums));
+	if (cutoff != NIL || rowscan_setting(path->fdw_private, ROWSCAN_LIMITED))
 		limit = list_make2(root->parse->limitCount, root->parse->limitOffset);
 
 	/* The scan's tuple has only the columns that are read, unless a recheck may bring a row of the table's type. */
@@ -179,6 +183,6 @@ rowscan_make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *pa
 	}
 	return make_foreignscan(
 		tlist, quals.local, rel->relid, list_make4(access->keys.exprs, filter_values, qualifiers, limit),
-		list_concat_copy(path->fdw_private, list_make4(access->keys.program, filter, attnums, maps)), scan_tlist,
-		rechecks ? quals.pushed : NIL, outer);
+		list_concat_copy(path->fdw_private, list_make5(access->keys.program, filter, attnums, maps, cutoff)),
+		scan_tlist, rechecks ? quals.pushed : NIL, outer);
 }

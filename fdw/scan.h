@@ -92,6 +92,8 @@ extern void access_choose_keys(KeyQuals *keys, KeyEstimate *estimate, PlannerInf
 extern List *keyorder_pathkeys(PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns, uint32 fixed,
 							   KeyOrder order);
 
+extern bool keyorder_sorts_downward(const PathKey *pathkey);
+
 /* How many leading key parts it takes to hold all that the pathkeys sort by; 0 if the key does not. */
 extern int keyorder_prefix_holding(PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns, List *pathkeys);
 

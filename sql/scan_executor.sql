@@ -92,6 +92,17 @@ SET widecol.as_of = '2021-01-01';
 EXECUTE last_price;
 RESET widecol.as_of;
 
+-- An index shows NULL for an included cell that is deleted, whether or not the index is flushed.
+CREATE FOREIGN TABLE covered (k integer, a integer, b integer) SERVER widecol OPTIONS (rowkey 'k');
+INSERT INTO covered SELECT i, i, i FROM generate_series(1, 5000) i;
+SELECT FROM widecol.create_index('covered', 'by_a', '{a}', include => '{b}');
+SELECT FROM widecol.indexes, widecol.flush(index_table) WHERE table_name = 'covered'::regclass;
+UPDATE covered SET b = NULL WHERE k = 7;
+EXPLAIN (COSTS OFF) SELECT k, b FROM covered WHERE a = 7;
+SELECT k, b FROM covered WHERE a = 7;
+SELECT FROM widecol.indexes, widecol.flush(index_table) WHERE table_name = 'covered'::regclass;
+SELECT k, b FROM covered WHERE a = 7;
+
 -- Workers share out the blocks, and each row is read once.
 SET max_parallel_workers_per_gather = 2;
 SET parallel_setup_cost = 0;

@@ -3,7 +3,7 @@
 \getenv source PG_ABS_SRCDIR
 \i :source/sql/include/twins.sql
 \set ECHO all
-SET twins.labels = 'Order, Skip Scan, Distinct Prefix, Limit, Offset, Rows Examined';
+SET twins.labels = 'Order, Skip Scan, Distinct Prefix, Limit, Offset, Sort Cutoff, Rows Examined';
 :twins('calls', 'phone text COLLATE "C", at integer, secs integer', $$rowkey 'phone, at DESC'$$,
        $$SELECT 'p' || p, at, at % 7 FROM generate_series(1, 4) p, generate_series(1, 2500) at$$);
 
@@ -34,7 +34,29 @@ SELECT at FROM calls OFFSET -1;
 CREATE TEMP SEQUENCE counter;
 SELECT nextval('counter') FROM calls LIMIT 1 OFFSET 4;
 
--- And above a join.
+-- A sort beneath a LIMIT gets only the rows that can be among its first, and blocks without any are passed over.
+:twins('scores', 'k integer, falling integer, tied text, sparse numeric', $$rowkey 'k', blocksize '2kB'$$,
+       $$SELECT i, -i, 't' || i % 1000, CASE WHEN i % 2000 > 0 THEN i % 777 / 4.0 END FROM generate_series(1, 5000) i$$);
+:ask('SELECT k FROM scores ORDER BY falling DESC LIMIT 2 OFFSET 1');
+:ask('SELECT k FROM scores WHERE sparse > 100 ORDER BY falling LIMIT 2');
+:ask('SELECT k FROM scores ORDER BY tied, k DESC LIMIT 2');
+:ask('SELECT k FROM scores ORDER BY sparse DESC, k DESC LIMIT 3');
+:ask('SELECT k FROM scores ORDER BY sparse NULLS FIRST, k DESC LIMIT 1');
+:ask('SELECT k FROM scores ORDER BY sparse DESC NULLS LAST, k LIMIT 1');
+:ask('SELECT (SELECT k FROM scores WHERE k > i ORDER BY falling DESC LIMIT 1) FROM generate_series(1, 3) i');
+SET plan_cache_mode = force_generic_plan;
+PREPARE lowest(integer) AS SELECT count(*), sum(k) FROM (SELECT k FROM scores ORDER BY falling LIMIT $1) q;
+EXECUTE lowest(2);
+EXECUTE lowest(NULL);
+RESET plan_cache_mode;
+
+-- Not where more than the sort decides which rows count.
+:ask('SELECT k FROM scores WHERE k + falling = k % 2 ORDER BY falling DESC LIMIT 1');
+:ask('SELECT DISTINCT tied FROM scores ORDER BY tied LIMIT 2');
+:ask('SELECT k, count(*) OVER () FROM scores ORDER BY falling LIMIT 1');
+:ask('SELECT generate_series(3, k) FROM scores ORDER BY falling DESC LIMIT 1');
+
+-- A LIMIT stays above a join.
 :twins('nine', 'k integer', $$rowkey 'k'$$, 'SELECT generate_series(1, 9)');
 CREATE TEMP TABLE only_nine AS SELECT 9 AS k;
 ANALYZE only_nine;
@@ -42,6 +64,7 @@ ANALYZE only_nine;
 
 -- Keyset paging.
 :ask($$SELECT phone, at FROM calls WHERE phone > 'p1' OR (phone = 'p1' AND at < 2) ORDER BY phone, at DESC LIMIT 3$$);
+:ask($$SELECT phone, at FROM calls WHERE phone >= 'p1' AND (phone > 'p1' OR at < 2) ORDER BY phone, at DESC LIMIT 3$$);
 :twins('pairs', 'a integer, b integer', $$rowkey 'a, b'$$, 'SELECT * FROM generate_series(1, 30) a, generate_series(1, 30) b');
 :ask('SELECT * FROM pairs WHERE (a, b) > (7, 29) ORDER BY a, b LIMIT 3');
 :ask('SELECT * FROM pairs WHERE (a, b) < (7, 2) ORDER BY a DESC, b DESC LIMIT 3');

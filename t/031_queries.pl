@@ -23,6 +23,13 @@ sub number {
     return operand( int( rand $span{$column} + 2 ) - 1, 'integer' );
 }
 
+# The way to page through a key whose columns differ in direction.
+sub tie_breaker {
+    my ($t) = @_;
+    my ( $op, $last ) = ( pick(qw(< >)), int rand $span{a} );
+    return "($t.a $op= $last AND ($t.a " . pick( $op, $op, qw(< >) ) . " $last OR $t.b < " . number('b') . '))';
+}
+
 sub condition {
     my ($t)    = @_;
     my $column = pick(qw(a a b b n));
@@ -31,6 +38,7 @@ sub condition {
         ( "$t.$column $op " . number($column) ) x 5,
         "$t.$column IN (" . join( ', ', map { number($column) } 1 .. 3 ) . ')',
         "($t.a, $t.b) " . pick(qw(< >=)) . ' (' . number('a') . ', ' . number('b') . ')',
+        tie_breaker($t),
         "$t.s $op " . operand( q{'s} . int( rand 5 ) . q{'}, 'text' ),
         "$t.x > " . operand( rand(30), 'numeric' ),
         "$t.tags ->> 'k" . int( rand 3 ) . "' " . pick( q{= '1'}, 'IS NULL' ),

@@ -1,4 +1,4 @@
-# Random filters and aggregates give what an ordinary table gives, wherever the rows are stored.
+# Random filters, cutoffs and aggregates give what an ordinary table gives, wherever the rows are stored.
 # WIDECOL_SEED picks other rows and queries, and WIDECOL_LONG_TESTS=1 asks twenty times as many.
 use strict;
 use warnings;
@@ -123,10 +123,17 @@ sub aggregate {
     );
 }
 
+sub first_rows {
+    my $order = pick( @stored, 'serial' ) . pick( q{}, ' DESC' ) . pick( q{}, q{}, ' NULLS FIRST', ' NULLS LAST' );
+    return "ORDER BY $order, shop, serial LIMIT " . pick( 1, 5, 60, 700 ) . pick( q{}, q{}, ' OFFSET 300' );
+}
+
 # The table's name is a placeholder.
 sub query {
     my $range = chance(0.3) ? 'shop ' . pick(qw(= < >=)) . q{ } . literal('shop') . ' AND ' : q{};
-    return "SELECT shop, serial FROM \@table WHERE $range" . condition(2) if chance(0.35);
+    return "SELECT shop, serial FROM \@table WHERE $range" . condition(2) if chance(0.3);
+    return "SELECT shop, serial FROM \@table WHERE $range" . pick( 'true', condition(0) ) . q{ } . first_rows()
+      if chance(0.25);
 
     my @groups  = chance(0.5) ? () : map { pick( @stored, qw(shop serial) ) } 0 .. rand 1.5;
     my @outputs = ( ( map { canonical( $_, $_ ) } @groups ), map { aggregate() } 0 .. rand 4 );
@@ -237,7 +244,7 @@ sub compare {
         CREATE TEMP TABLE queries (query) AS VALUES $list;
         CREATE TEMP TABLE answers AS SELECT query, answer(query, 'plain') AS expected FROM queries;
         SELECT count(*) FROM answers
-        WHERE expected ~ '^[1-9]' AND EXISTS (SELECT FROM plan_of(query) l WHERE l ~ 'Storage Filter|Aggregates');
+        WHERE expected ~ '^[1-9]' AND EXISTS (SELECT FROM plan_of(query) l WHERE l ~ 'Storage Filter|Aggregates|Sort Cutoff');
         $settings;
         SELECT format('%s on %s: %s, not %s', query, rel, left(got, 500), left(expected, 500))
         FROM answers, unnest('{wide, salted}'::text[]) rel, answer(query, rel) got WHERE got <> expected LIMIT 5;
