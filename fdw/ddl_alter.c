@@ -512,7 +512,7 @@ alter_store(TableChange *change, CatalogTable *table)
 {
 	Alter alter = {.change = change, .before = change->before, .table = table, .layout = layout_read(table)};
 
-	alter.last_id = layout_last_id(alter.layout);
+	alter.last_id = layout_last_id(alter.layout, false);
 	require_names_match(&alter);
 	follow_names(&alter);
 	alter.definition = definition_parse(table);

@@ -6,6 +6,7 @@
 
 #include "catalog/pg_type.h"
 #include "fdw/definition.h"
+#include "fdw/quoting.h"
 #include "parser/scansup.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -77,30 +78,15 @@ take_word(ItemReader *reader, const char *word, char then)
 	return true;
 }
 
-static char *
-take_quoted_name(ItemReader *reader)
-{
-	StringInfoData name;
-
-	initStringInfo(&name);
-	while (*reader->at != '"' || *++reader->at == '"')
-	{
-		if (*reader->at == '\0')
-			bad_syntax(reader);
-		appendStringInfoChar(&name, *reader->at++);
-	}
-	return name.data;
-}
-
 /* A name without quotes is tried as it is written, then in lower case. */
 static const CatalogColumn *
 take_column(ItemReader *reader)
 {
 	bool quoted = take_char(reader, '"');
-	char *name = quoted ? take_quoted_name(reader) : pnstrdup(reader->at, word_length(reader->at));
+	char *name = quoted ? take_quoted(&reader->at) : pnstrdup(reader->at, word_length(reader->at));
 	const CatalogColumn *column;
 
-	if (name[0] == '\0')
+	if (name == NULL || name[0] == '\0')
 		bad_syntax(reader);
 	if (!quoted)
 		reader->at += strlen(name);

@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "fdw/layout.h"
+#include "fdw/quoting.h"
 #include "mb/pg_wchar.h"
 #include "port/pg_crc32c.h"
 
@@ -35,17 +36,11 @@ typedef struct WordReader
 static void
 append_word(StringInfo out, const char *word)
 {
-	bool quoted = word[0] == '\0' || strpbrk(word, " ,\"") != NULL;
-
-	appendStringInfoString(out, quoted ? " \"" : " ");
-	for (; *word != '\0'; word++)
-	{
-		if (*word == '"')
-			appendStringInfoChar(out, '"');
-		appendStringInfoChar(out, *word);
-	}
-	if (quoted)
-		appendStringInfoChar(out, '"');
+	appendStringInfoChar(out, ' ');
+	if (word[0] == '\0' || strpbrk(word, " ,\"") != NULL)
+		append_quoted(out, word);
+	else
+		appendStringInfoString(out, word);
 }
 
 static bool
@@ -59,8 +54,6 @@ static char *
 take_word(WordReader *in)
 {
 	char *word;
-	size_t len = 0;
-	const char *end;
 
 	in->failed |= !more_words(in);
 	if (*in->at != '"')
@@ -69,14 +62,10 @@ take_word(WordReader *in)
 		in->at += strlen(word);
 		return word;
 	}
-	for (end = ++in->at; *end != '\0' && (*end != '"' || end[1] == '"'); end++)
-		end += *end == '"';
-	word = palloc0(end - in->at + 1);
-	for (; in->at < end; in->at += 1 + (*in->at == '"'))
-		word[len++] = *in->at;
-	in->failed |= *end == '\0';
-	in->at += *end != '\0';
-	return word;
+	in->at++;
+	word = take_quoted(&in->at);
+	in->failed |= word == NULL;
+	return word != NULL ? word : pstrdup("");
 }
 
 static int64
@@ -346,18 +335,7 @@ layout_create(const Definition *definition)
 }
 
 uint32
-layout_last_id(List *layout)
-{
-	uint32 last_id = 0;
-	ListCell *cell;
-
-	foreach(cell, layout)
-		last_id = Max(last_id, ((LayoutEntry *) lfirst(cell))->id);
-	return last_id;
-}
-
-uint32
-layout_last_filled_id(List *layout)
+layout_last_id(List *layout, bool filled_only)
 {
 	uint32 last_id = 0;
 	ListCell *cell;
@@ -366,8 +344,8 @@ layout_last_filled_id(List *layout)
 	{
 		const LayoutEntry *entry = lfirst(cell);
 
-		if (entry->state == ENTRY_LIVE && entry->filled)
-			last_id = entry->id;
+		if (!filled_only || (entry->state == ENTRY_LIVE && entry->filled))
+			last_id = Max(last_id, entry->id);
 	}
 	return last_id;
 }

@@ -63,10 +63,8 @@ extern List *layout_create(const Definition *definition);
 /* A live entry for a key column or a cell, with an id above "*last_id" if it needs one. */
 extern LayoutEntry *layout_entry(const Definition *definition, const DefinedColumn *column, uint32 *last_id);
 
-extern uint32 layout_last_id(List *layout);
-
-/* The same among the live entries that were filled. */
-extern uint32 layout_last_filled_id(List *layout);
+/* The highest id, or with "filled_only" that among the live entries that were filled. */
+extern uint32 layout_last_id(List *layout, bool filled_only);
 
 /* Equal for layouts that were created alike. */
 extern uint32 layout_lineage(List *layout);

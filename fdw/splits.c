@@ -6,6 +6,7 @@
 
 #include "catalog/pg_authid.h"
 #include "catalog/pg_type.h"
+#include "fdw/quoting.h"
 #include "fdw/splits.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -105,17 +106,12 @@ stored_value(const KeyCodec *codec, Datum datum)
 static void
 append_field(StringInfo line, const char *text)
 {
-	bool quoted = text[0] == '\0' || strpbrk(text, ",\"\r\n") != NULL || strcmp(trimmed(text), text) != 0;
-
-	appendStringInfo(line, "%s%s", line->len > 0 ? ", " : "", quoted ? "\"" : "");
-	for (; *text != '\0'; text++)
-	{
-		if (*text == '"')
-			appendStringInfoChar(line, '"');
-		appendStringInfoChar(line, *text);
-	}
-	if (quoted)
-		appendStringInfoChar(line, '"');
+	if (line->len > 0)
+		appendStringInfoString(line, ", ");
+	if (text[0] == '\0' || strpbrk(text, ",\"\r\n") != NULL || strcmp(trimmed(text), text) != 0)
+		append_quoted(line, text);
+	else
+		appendStringInfoString(line, text);
 }
 
 /* One CSV field, up to one of "ends".  NULL if its quotes are wrong. */
@@ -124,8 +120,6 @@ take_field(const char **at, const char *ends)
 {
 	const char *in = *at;
 	char *field;
-	size_t len = 0;
-	const char *close;
 
 	while (scanner_isspace(*in))
 		in++;
@@ -134,17 +128,10 @@ take_field(const char **at, const char *ends)
 		*at = in + strcspn(in, ends);
 		return trimmed(pnstrdup(in, *at - in));
 	}
-	for (close = ++in; *close != '"' || close[1] == '"'; close += 1 + (*close == '"'))
-	{
-		if (*close == '\0')
-			return NULL;
-	}
-	field = palloc0(close - in + 1);
-	for (; in < close; in += 1 + (*in == '"'))
-		field[len++] = *in;
-	do
+	in++;
+	field = take_quoted(&in);
+	while (scanner_isspace(*in))
 		in++;
-	while (scanner_isspace(*in));
 	*at = in;
 	return *in == '\0' || strchr(ends, *in) != NULL ? field : NULL;
 }

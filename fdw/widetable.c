@@ -360,7 +360,7 @@ build_stored(WideTable *table, const CatalogTable *catalog, MemoryContext contex
 	table->schema = builder.schema = schema;
 	table->timestamp_attr = definition->timestamp_attr;
 	table->duplicate_is_error = option_value(catalog->options, OPT_ON_DUPLICATE);
-	table->last_filled_id = layout_last_filled_id(layout);
+	table->last_filled_id = layout_last_id(layout, true);
 	schema->generation = ++generations;
 	schema->lineage = stamp.lineage;
 	schema->nkeys = list_length(definition->keys);
@@ -470,7 +470,7 @@ refuse_older_snapshot(CacheEntry *entry)
 	if (!IsolationUsesXactSnapshot() || !FirstSnapshotSet)
 		return;
 	then = catalog_read_table_as_of(entry->relid, GetTransactionSnapshot());
-	if (then != NULL && layout_last_id(layout_read(then)) < entry->table->last_filled_id)
+	if (then != NULL && layout_last_id(layout_read(then), false) < entry->table->last_filled_id)
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("could not serialize access due to a concurrent ALTER of table \"%s\"", then->name),
 				errhint("Run the transaction again."));

@@ -48,7 +48,7 @@ SELECT option, try('rowkey ''k'', ' || option) FROM unnest(ARRAY[
 SELECT try(NULL);
 SELECT try(NULL, 'rowkey bytea, v text');
 SELECT key, try(format('rowkey %L', key)) FROM unnest(ARRAY[
-    ' K , at desc', 'reverse( k ) DESC, v ASC', '"k"', 'nope', '"K"', 'k,', 'k at', 'k, k', 'reverse(k', 'reverse(v)', ''
+    ' K , at desc', 'reverse( k ) DESC, v ASC', '"k"', 'nope', '"K"', 'k,', 'k at', 'k, k', 'reverse(k', 'reverse(v)', '"k', ''
 ]) key;
 SELECT try($$rowkey '"a, ""b""" DESC, desc'$$, '"a, ""b""" text, "desc" integer');
 SELECT type, try($$rowkey 'k'$$, 'k ' || type) FROM unnest(ARRAY['float8', 'jsonb', 'integer[]']) type;
