@@ -128,11 +128,7 @@ rowwriter_begin(const WideTable *table, CommandId cid, Snapshot snapshot)
 static uint64
 spills_of(const RowWriter *writer)
 {
-	int count = 0;
-
-	if (writer->buffer != NULL)
-		(void) writebuffer_stamps(writer->buffer, &count);
-	return writer->earlier_spills + count;
+	return writer->earlier_spills + (writer->buffer != NULL ? writebuffer_spills(writer->buffer) : 0);
 }
 
 static void

@@ -94,7 +94,7 @@ write_records(Load *load, RecordSort *sort, const SpillWatcher *watcher)
 }
 
 /* The stamp is that of a note, which tells compactions that these writes may yet commit. */
-int64
+void
 bulkload_write(Store *store, RecordSort *sort, const SpillWatcher *watcher, CommandId cid)
 {
 	View *view = view_open_latest(store);
@@ -121,5 +121,4 @@ bulkload_write(Store *store, RecordSort *sort, const SpillWatcher *watcher, Comm
 		logwriter_note_run(store, ((const FileInfo *) linitial(change.added))->run);
 	view_close(view);
 	upkeep_note_write(store, true);
-	return load.stamp;
 }

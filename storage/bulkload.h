@@ -8,7 +8,7 @@
 #include "storage/recordsort.h"
 #include "storage/writebuffer.h"
 
-/* Gives them all one stamp, and returns it.  Calls the watcher's "key", if it has one. */
-extern int64 bulkload_write(Store *store, RecordSort *sort, const SpillWatcher *watcher, CommandId cid);
+/* Gives them all one stamp.  Calls the watcher's "key", if it has one. */
+extern void bulkload_write(Store *store, RecordSort *sort, const SpillWatcher *watcher, CommandId cid);
 
 #endif

@@ -80,12 +80,11 @@ announce(View *view)
 	view->store->writes.announced = true;
 }
 
-int64
+void
 logwriter_append(Store *store, Bytes records, CommandId cid)
 {
 	StoreWrites *writes = &store->writes;
 	int64 cost = (int64) records.len + BATCH_BYTES;
-	int64 stamp;
 
 	list_store(store);
 	if (writes->shared_bytes > 0 && writes->shared_bytes + cost > (int64) logwriter_limit(store))
@@ -94,9 +93,8 @@ logwriter_append(Store *store, Bytes records, CommandId cid)
 	*(writes->went_private ? &writes->private_bytes : &writes->shared_bytes) += cost;
 	if (writes->went_private && !writes->announced)
 		with_latest_view(store, announce);
-	stamp = hlog_append(store, writes->went_private ? BATCH_PRIVATE_RECORDS : BATCH_RECORDS, records, cid);
+	hlog_append(store, writes->went_private ? BATCH_PRIVATE_RECORDS : BATCH_RECORDS, records, cid);
 	upkeep_note_write(store, false);
-	return stamp;
 }
 
 static void

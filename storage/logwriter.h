@@ -10,8 +10,8 @@
 /* The most that a statement, or a transaction for all to index, puts in the HLog. */
 extern size_t logwriter_limit(const Store *store);
 
-/* Appends records, each after its length, and returns their stamp. */
-extern int64 logwriter_append(Store *store, Bytes records, CommandId cid);
+/* Appends records, each after its length. */
+extern void logwriter_append(Store *store, Bytes records, CommandId cid);
 
 /* The transaction has written a run of StoreFiles. */
 extern void logwriter_note_run(Store *store, int64 run);

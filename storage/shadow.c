@@ -218,21 +218,3 @@ shadow_scan_header(ShadowScan *scan, const ShadowRow *row, HeapTupleHeaderData *
 	memcpy(header, row->tuple->t_data, SizeofHeapTupleHeader);
 	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 }
-
-Buffer
-shadow_pin(Shadow *shadow, ItemPointer tid, int64 id, int32 part, HeapTuple tuple, Bytes *data)
-{
-	Buffer buffer;
-	ShadowRow row;
-
-	tuple->t_self = *tid;
-	if (!heap_fetch(shadow->heap, SnapshotAny, tuple, &buffer, false))
-		return InvalidBuffer;
-	if (!read_row(tuple, &row) || row.id != id || row.part != part)
-	{
-		ReleaseBuffer(buffer);
-		return InvalidBuffer;
-	}
-	*data = row.data;
-	return buffer;
-}

@@ -72,12 +72,6 @@ extern bool shadow_scan_sees(ShadowScan *scan, const ShadowRow *row, Snapshot sn
 extern void shadow_scan_header(ShadowScan *scan, const ShadowRow *row, HeapTupleHeaderData *header);
 
 /*
- * Pins the row at "tid", visible or not, if it still is (id, part).  The
- * caller releases the buffer.  Returns InvalidBuffer otherwise.
- */
-extern Buffer shadow_pin(Shadow *shadow, ItemPointer tid, int64 id, int32 part, HeapTuple tuple, Bytes *data);
-
-/*
  * A blob is a string with a version, a length and a checksum that covers its
  * id.  The HLog and the file list are made of blobs.
  */

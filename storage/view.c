@@ -150,19 +150,6 @@ view_open_latest(Store *store)
 	return view;
 }
 
-void
-view_accept_file_list(Store *store, Snapshot snapshot)
-{
-	View *view = make_view(store);
-
-	view->snapshot = snapshot;
-	open_log(view, false);
-	view->manifest = manifest_read(store, snapshot);
-	hlog_append_note(store, BATCH_FILES_NOTE, view->manifest->checksum - view->log.files_checksum,
-					 GetCurrentCommandId(true));
-	view_close(view);
-}
-
 int64
 view_fresh_rows(const View *view)
 {

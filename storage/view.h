@@ -46,9 +46,6 @@ extern View *view_open_latest(Store *store);
 
 extern void view_close(View *view);
 
-/* Makes the HLog agree with the file list as it is now, after entries were removed by hand. */
-extern void view_accept_file_list(Store *store, Snapshot snapshot);
-
 /* Whether a read needs no more than each cell's newest version. */
 static inline bool
 view_is_of_newest(const View *view)

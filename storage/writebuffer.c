@@ -5,7 +5,6 @@
  * A trigger or function may need the records spilled while it is inside a
  * subtransaction of its own, whose rollback would take them along.  Such a spill
  * is provisional: the buffer keeps the records until that subtransaction ends.
- * What its watcher adds to other buffers meanwhile belongs to that subtransaction.
  */
 #include "postgres.h"
 
@@ -45,11 +44,10 @@ struct WriteBuffer
 	CommandId cid;
 	MemoryContext context;
 	SubTransactionId subxact;
+	ResourceOwner owner;
 	SpillWatcher watcher;
 
-	SubTransactionId filled_in; /* of the records, or invalid if there are none ... */
-	ResourceOwner owner;		/* ... and the owner of their temporary files */
-	StringInfoData records;		/* each after its length */
+	StringInfoData records; /* each after its length */
 	int count;
 	List *runs; /* older records, sorted, in temporary files */
 
@@ -61,9 +59,7 @@ struct WriteBuffer
 	SubTransactionId spilled_in; /* of a provisional spill */
 	bool spill_soon;			 /* one was undone, and the next might be too */
 
-	int64 *stamps;
-	int nstamps;
-	int stamps_room;
+	int spills; /* undone ones too */
 
 	bool listed;
 	dlist_node node;
@@ -72,7 +68,6 @@ struct WriteBuffer
 
 static dlist_head buffers = DLIST_STATIC_INIT(buffers);
 static int64 buffered_bytes;
-static uint64 spills;
 
 static inline Bytes
 all_records(const WriteBuffer *buffer)
@@ -141,6 +136,7 @@ writebuffer_begin(Store *store, CommandId cid, bool searchable)
 							.cid = cid,
 							.context = CurrentMemoryContext,
 							.subxact = GetCurrentSubTransactionId(),
+							.owner = CurTransactionResourceOwner,
 							.searchable = searchable,
 							.listed = true,
 							.cleanup = {unlist, buffer}};
@@ -174,7 +170,7 @@ forget_spilled(WriteBuffer *buffer)
 	free_records(buffer);
 	for (; buffer->runs != NIL; buffer->runs = list_delete_last(buffer->runs))
 		BufFileClose(llast(buffer->runs));
-	buffer->filled_in = buffer->spilled_in = InvalidSubTransactionId;
+	buffer->spilled_in = InvalidSubTransactionId;
 	buffer->spill_soon = false;
 }
 
@@ -184,7 +180,7 @@ is_for_files(const WriteBuffer *buffer)
 	return buffer->runs != NIL || (size_t) buffer->records.len > logwriter_limit(buffer->store);
 }
 
-static int64
+static void
 spill_to_log(WriteBuffer *buffer)
 {
 	int stride = 1 + buffer->count / SAMPLED_KEYS;
@@ -199,20 +195,19 @@ spill_to_log(WriteBuffer *buffer)
 		if (i % stride == 0)
 			upkeep_count_writes(buffer->store, record_key(record), Min(stride, buffer->count - i));
 	}
-	return logwriter_append(buffer->store, all_records(buffer), buffer->cid);
+	logwriter_append(buffer->store, all_records(buffer), buffer->cid);
 }
 
-static int64
+static void
 spill_to_files(WriteBuffer *buffer)
 {
 	MemoryContext context = AllocSetContextCreate(buffer->context, "widecol load", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	RecordSort *sort = recordsort_begin(buffer->runs, all_records(buffer), buffer->count);
-	int64 stamp = bulkload_write(buffer->store, sort, &buffer->watcher, buffer->cid);
 
+	bulkload_write(buffer->store, sort, &buffer->watcher, buffer->cid);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
-	return stamp;
 }
 
 static inline bool
@@ -226,21 +221,16 @@ writebuffer_spill(WriteBuffer *buffer)
 {
 	if (!has_unspilled(buffer))
 		return;
-	if (buffer->nstamps == buffer->stamps_room)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(buffer->context);
-
-		buffer->stamps = array_grow(buffer->stamps, &buffer->stamps_room, sizeof(int64));
-		MemoryContextSwitchTo(caller);
-	}
 
 	/* From here on, what the watcher reads and writes leaves this buffer alone. */
 	buffer->spilled_in = GetCurrentSubTransactionId();
 	discharge(buffer);
-	buffer->stamps[buffer->nstamps] = is_for_files(buffer) ? spill_to_files(buffer) : spill_to_log(buffer);
-	buffer->nstamps++;
-	spills++;
-	if (buffer->spilled_in == buffer->filled_in)
+	if (is_for_files(buffer))
+		spill_to_files(buffer);
+	else
+		spill_to_log(buffer);
+	buffer->spills++;
+	if (buffer->spilled_in == buffer->subxact)
 		forget_spilled(buffer);
 	if (buffer->watcher.done != NULL)
 		buffer->watcher.done(buffer->watcher.arg);
@@ -303,16 +293,11 @@ writebuffer_add(WriteBuffer *buffer, Bytes record)
 	{
 		MemoryContext caller;
 
-		if (buffer->nstamps > 0)
+		if (buffer->spills > 0)
 			logwriter_relieve(buffer->store);
 		caller = MemoryContextSwitchTo(buffer->context);
 		initStringInfo(&buffer->records);
 		MemoryContextSwitchTo(caller);
-	}
-	if (unlikely(buffer->filled_in == InvalidSubTransactionId))
-	{
-		buffer->filled_in = GetCurrentSubTransactionId();
-		buffer->owner = CurTransactionResourceOwner;
 	}
 	offset = buffer->records.len;
 	put_bytes(&buffer->records, record);
@@ -339,17 +324,10 @@ writebuffer_find(WriteBuffer *buffer, Bytes key, Bytes *record)
 	return entry != NULL;
 }
 
-uint64
-writebuffer_spills(void)
+int
+writebuffer_spills(const WriteBuffer *buffer)
 {
-	return spills;
-}
-
-const int64 *
-writebuffer_stamps(const WriteBuffer *buffer, int *count)
-{
-	*count = buffer->nstamps;
-	return buffer->stamps;
+	return buffer->spills;
 }
 
 void
@@ -407,15 +385,13 @@ writebuffer_after_release(SubTransactionId subxact, SubTransactionId parent)
 		WriteBuffer *buffer = dlist_container(WriteBuffer, node, iter.cur);
 
 		if (buffer->subxact == subxact)
-			buffer->subxact = parent;
-		if (buffer->filled_in == subxact)
 		{
-			buffer->filled_in = parent;
+			buffer->subxact = parent;
 			buffer->owner = ResourceOwnerGetParent(buffer->owner);
 		}
 		if (buffer->spilled_in == subxact)
 			buffer->spilled_in = parent;
-		if (buffer->spilled_in == buffer->filled_in)
+		if (buffer->spilled_in == buffer->subxact)
 			forget_spilled(buffer);
 	}
 }
@@ -432,17 +408,10 @@ writebuffer_after_rollback(SubTransactionId subxact)
 
 		if (buffer->subxact >= subxact)
 			unlist(buffer);
-		else if (buffer->filled_in >= subxact)
-		{
-			/* Their owner closes the files. */
-			buffer->runs = NIL;
-			forget_spilled(buffer);
-		}
 		else if (buffer->spilled_in >= subxact)
 		{
 			buffer->spilled_in = InvalidSubTransactionId;
 			buffer->spill_soon = true;
-			spills++;
 		}
 	}
 }

@@ -45,11 +45,7 @@ extern void writebuffer_add(WriteBuffer *buffer, Bytes record);
 /* The newest record of "key" that is not spilled yet; lives until the next add. */
 extern bool writebuffer_find(WriteBuffer *buffer, Bytes key, Bytes *record);
 
-/* Counts the spills of this backend, to any store. */
-extern uint64 writebuffer_spills(void);
-
-/* The stamps that this buffer's spills took, oldest first. */
-extern const int64 *writebuffer_stamps(const WriteBuffer *buffer, int *count);
+extern int writebuffer_spills(const WriteBuffer *buffer);
 
 /* Writes out what is buffered. */
 extern void writebuffer_spill(WriteBuffer *buffer);
