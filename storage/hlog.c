@@ -9,6 +9,8 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "access/xlogrecovery.h"
+#include "common/hashfn.h"
 #include "storage/bufmgr.h"
 #include "storage/hlog.h"
 #include "storage/shared.h"
@@ -49,12 +51,22 @@ hlog_corrupt(const Store *store, int64 id)
 	store_corrupt(store, SHADOW_HLOG, id, "The batch is incomplete or does not match its checksum.");
 }
 
-/* A promoted standby whose clock is behind may use the id of an aborted batch again. */
+/*
+ * A standby counts no resets, but its ids can fall too: on a new timeline, if that
+ * server's clock is behind, and at any time if a subscription fills the table.
+ */
 uint64
 hlog_identity(const Shadow *log)
 {
-	return (pg_atomic_read_u64(&log->store->shared->resets) << 32 | shadow_filenode(log)) ^
-		   (uint64) RecoveryInProgress() << 63;
+	uint64 identity = pg_atomic_read_u64(&log->store->shared->resets) << 32 | shadow_filenode(log);
+	TimeLineID timeline;
+	XLogRecPtr replayed;
+
+	if (!RecoveryInProgress())
+		return identity;
+	replayed = GetXLogReplayRecPtr(&timeline);
+	return hash_bytes_extended((const unsigned char *) &identity, sizeof(identity),
+							   store_is_subscribed(log->store) ? replayed : timeline);
 }
 
 static void
