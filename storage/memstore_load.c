@@ -29,6 +29,23 @@ typedef struct Loader
 	int64 passed;	/* rows up to this id are dealt with */
 } Loader;
 
+/* Only damage leaves a row there.  The search passes all that await vacuum, so it is made once. */
+static void
+check_below_epoch(Shadow *log, Snapshot snapshot, const MemEpoch *epoch)
+{
+	pg_atomic_uint64 *checked = &log->store->shared->checked_identity;
+	ShadowScan scan;
+	ShadowRow row;
+
+	if (pg_atomic_read_u64(checked) == epoch->log_identity)
+		return;
+	shadow_scan_begin(&scan, log, snapshot, PG_INT64_MIN, epoch->first_id - 1, 0, ForwardScanDirection);
+	if (shadow_scan_next(&scan, &row))
+		hlog_corrupt(log->store, row.id);
+	shadow_scan_end(&scan);
+	pg_atomic_write_u64(checked, epoch->log_identity);
+}
+
 bool
 memstore_find_epoch(Shadow *log, Snapshot snapshot, MemEpoch *epoch)
 {
@@ -59,6 +76,7 @@ memstore_find_epoch(Shadow *log, Snapshot snapshot, MemEpoch *epoch)
 	}
 	shadow_scan_end(&scan);
 	pfree(blob.bytes.data);
+	check_below_epoch(log, snapshot, epoch);
 	return own;
 }
 
@@ -217,8 +235,13 @@ memstore_load(MemView *view, Shadow *log, bool sure_of_epoch)
 	loader = (Loader){.view = view, .header = view->memstore.header, .log = log, .passed = loaded};
 	blob_reader_init(&loader.blob, view->store);
 	shadow_scan_begin(&loader.scan, log, SnapshotAny, loaded + 1, view->last_id, 0, ForwardScanDirection);
-	while (going && shadow_scan_next(&loader.scan, &row))
+	for (int64 lowest = loaded + 1; going && shadow_scan_next(&loader.scan, &row); lowest = row.id)
+	{
+		/* A row whose id is not that of its index entry would pass for one that is loaded. */
+		if (row.id < lowest || row.id > view->last_id)
+			hlog_corrupt(view->store, row.id);
 		going = load_row(&loader, &row, sure_of_epoch);
+	}
 	shadow_scan_end(&loader.scan);
 	pfree(loader.blob.bytes.data);
 	if (!going)

@@ -127,6 +127,7 @@ make_store(Oid relid)
 	store->relid = relid;
 	pg_atomic_init_u64(&store->resets, 0);
 	pg_atomic_init_u64(&store->log_identity, 0);
+	pg_atomic_init_u64(&store->checked_identity, 0);
 	pg_atomic_init_u64(&store->last_appended, 0);
 	pg_atomic_init_u64(&store->counter_bound, 0);
 	pg_atomic_init_u64(&store->logged_bytes, 0);

@@ -33,6 +33,9 @@ typedef struct StoreShared
 	pg_atomic_uint64 logged_bytes;	/* ever appended ... */
 	pg_atomic_uint64 flushed_bytes; /* ... and how much of that is gone */
 
+	/* memstore_load.c: the last HLog that was searched for batches below its first live one. */
+	pg_atomic_uint64 checked_identity;
+
 	/* memstore_pool.c */
 	LWLock memstore_lock;
 	dsa_pointer memstore;

@@ -58,9 +58,9 @@ sql(<<~'SQL');
             a.data := b.data;
         WHEN 'renumbered row' THEN
             EXECUTE format('UPDATE %s SET part = part + 500 WHERE id = $1 AND part = $2', shadow) USING a.id, a.part;
-        WHEN 'raised id' THEN
-            EXECUTE format('UPDATE %s SET id = id + (1::bigint << $3) WHERE id = $1 AND part = $2', shadow)
-            USING a.id, a.part, below(63);
+        WHEN 'flipped id' THEN
+            EXECUTE format('UPDATE %s SET id = id # (1::bigint << $3) WHERE id = $1 AND part = $2', shadow)
+            USING a.id, a.part, below(64);
         WHEN 'missing row' THEN
             -- An HLog batch of one row that is gone as a whole is a write that never was.
             IF shadow = 't_hlog'::regclass THEN
@@ -92,7 +92,7 @@ for my $shadow (qw(t_chunks t_files t_hlog)) {
         'swapped range',
         'swapped rows',
         'renumbered row',
-        'raised id',
+        'flipped id',
         'missing row'
       )
     {
