@@ -27,6 +27,7 @@ typedef enum EventKind
 	EVENT_CREATE,
 	EVENT_DROP,
 	EVENT_OUTSIDE_WRITE,
+	EVENT_TRUNCATE,
 	EVENT_FLUSH
 } EventKind;
 
@@ -154,6 +155,7 @@ store_truncate(Store *store)
 
 	/* A table made in this transaction is emptied in place, with no new filenode to show it. */
 	pg_atomic_fetch_add_u64(&store->shared->resets, 1);
+	add_event(EVENT_TRUNCATE, store->relid);
 	store_note_flush(store, pg_atomic_read_u64(&store->shared->logged_bytes));
 	store->writes.announced = false;
 }
@@ -229,7 +231,7 @@ forget_store(Oid relid)
 static void
 apply_event(const Event *event, bool committed)
 {
-	if (event->kind == EVENT_OUTSIDE_WRITE)
+	if (event->kind == EVENT_OUTSIDE_WRITE || (event->kind == EVENT_TRUNCATE && !committed))
 		pg_atomic_fetch_add_u64(&shared_store(event->relid)->resets, 1);
 	else if (event->kind == EVENT_FLUSH && committed)
 		hlog_note_flushed(shared_store(event->relid), event->logged_bytes);
@@ -288,11 +290,10 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId subxact, SubTransac
 
 		if (undone->subxact < subxact)
 			continue;
-		if (undone->kind == EVENT_OUTSIDE_WRITE)
-			apply_event(undone, false);
-		else if (undone->kind == EVENT_CREATE)
+		apply_event(undone, false);
+		if (undone->kind == EVENT_CREATE)
 			undone->subxact = InvalidSubTransactionId;
-		else
+		else if (undone->kind != EVENT_OUTSIDE_WRITE)
 			events = foreach_delete_current(events, cell);
 	}
 }

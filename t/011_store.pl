@@ -4,7 +4,7 @@ use strict;
 use warnings;
 
 use Test::More;
-use WidecolTest qw(start_node same_rows);
+use WidecolTest qw(start_node same_rows sql_fails);
 
 my $node = start_node( 'store', conf => "widecol.maintenance = off\nwidecol.memstore_limit = 2MB" );
 $node->safe_psql( 'postgres', 'CREATE EXTENSION dblink' );
@@ -162,6 +162,32 @@ is( answers( q{}, <<~'SQL' ), '{"3000": 1} {"3000": 1}', 'a map whose row is del
     FLUSH;
     SELECT m FROM t;
     SQL
+
+is( answers( q{}, <<~'SQL' ), '40001 40001 1|other|', 'an error in the middle of a spill comes again with the next' );
+    SELECT FROM widecol.create_index('t', 'by_v', '{v}') \gset
+    CREATE FUNCTION pg_temp.look() RETURNS integer LANGUAGE plpgsql AS $$
+    BEGIN
+        PERFORM count(*) FROM t;
+        RETURN 2;
+    EXCEPTION WHEN serialization_failure THEN
+        RETURN nextval('caught');
+    END $$;
+    CREATE TEMP SEQUENCE caught START 40001;
+    BEGIN ISOLATION LEVEL REPEATABLE READ;
+    SELECT 1 AS snapshot_taken \gset
+    OTHER INSERT INTO t VALUES (1, 'other');
+    \set ON_ERROR_STOP off
+    INSERT INTO t VALUES (1, 'own'), (pg_temp.look(), 'own');
+    \echo :SQLSTATE
+    COMMIT;
+    SELECT currval('caught');
+    TABLE t;
+    SQL
+
+$node->safe_psql( 'postgres', 'INSERT INTO t (k, n) VALUES (1, 9223372036854775807)' );
+$node->restart;
+sql_fails( $node, 'BEGIN; TRUNCATE t; INSERT INTO t VALUES (2); ROLLBACK; INSERT INTO t (k, n) VALUES (1, 1)',
+    qr/22003/, 'a TRUNCATE that is rolled back hides no overflow' );
 
 # Six tables of about 1 MB of MemStore each, and one that alone is over the limit.
 my @tables = map { "full_$_" } 1 .. 7;
