@@ -32,7 +32,7 @@ CREATE FUNCTION widecol.shard_cells(partition regclass) RETURNS regclass[]
     SELECT coalesce(array_agg(t.ftrelid::regclass ORDER BY t.ftrelid), '{}')
     FROM pg_foreign_table own, widecol.shard_place(partition) p, pg_foreign_table t JOIN pg_class c ON c.oid = t.ftrelid
     WHERE own.ftrelid = partition AND t.ftserver = own.ftserver AND c.relispartition
-      AND c.relowner = (SELECT relowner FROM pg_class WHERE oid = partition)
+      AND EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = 'widecol_distributed')
       AND t.ftoptions @> ARRAY['schema_name=' || p.schema, 'table_name=' || p.name || '_cells']
 $$;
 COMMENT ON FUNCTION widecol.shard_cells(regclass) IS 'internal: the partitions of cells tables that go with a shard';

@@ -162,17 +162,38 @@ END
 $$;
 COMMENT ON FUNCTION widecol.shard_drop(text) IS 'internal: drops what has a token; false while a view needs it';
 
-CREATE FUNCTION widecol.shard_grant(rel regclass, grantee name, privileges text) RETURNS void
-    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION widecol.shard_grant(schema name, name name, grantee name, privilege text, "column" name) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    schema regnamespace := (SELECT relnamespace FROM pg_class WHERE oid = rel);
+    cells regclass := to_regclass(format('%I.%I', schema, name || '_cells'));
 BEGIN
-    IF grantee <> current_user AND EXISTS (SELECT FROM pg_roles WHERE rolname = grantee) THEN
-        EXECUTE format('GRANT %s ON %s TO %I', privileges, rel, grantee);
-        IF NOT has_schema_privilege(grantee, schema, 'USAGE') THEN
-            EXECUTE format('GRANT USAGE ON SCHEMA %s TO %I', schema, grantee);
-        END IF;
+    IF grantee = current_user OR (grantee <> 'public' AND NOT EXISTS (SELECT FROM pg_roles WHERE rolname = grantee)) THEN
+        RETURN;
+    END IF;
+    EXECUTE format('GRANT %s %s ON %I.%I TO %I', privilege, '(' || quote_ident("column") || ')', schema, name, grantee);
+    IF cells IS NOT NULL AND "column" IS NULL THEN
+        EXECUTE format('GRANT %s ON %s TO %I', privilege, cells, grantee);
+    END IF;
+    IF NOT has_schema_privilege(grantee, schema, 'USAGE') THEN
+        EXECUTE format('GRANT USAGE ON SCHEMA %I TO %I', schema, grantee);
     END IF;
 END
 $$;
-COMMENT ON FUNCTION widecol.shard_grant(regclass, name, text) IS 'internal: lets a mapped role use a shard';
+COMMENT ON FUNCTION widecol.shard_grant(name, name, name, text, name) IS 'internal: lets a role use a shard and its cells';
+
+CREATE FUNCTION widecol.shard_acl(
+    rel regclass, OUT grantee name, OUT privilege text, OUT "column" name, OUT grantable boolean)
+    RETURNS SETOF record LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(r.rolname, 'public'), a.privilege_type, lists.attname, a.is_grantable
+    FROM (SELECT relacl, NULL FROM pg_class WHERE oid = rel
+          UNION ALL SELECT attacl, attname FROM pg_attribute WHERE attrelid = rel AND NOT attisdropped) lists (acl, attname)
+         CROSS JOIN aclexplode(acl) a LEFT JOIN pg_roles r ON r.oid = a.grantee
+$$;
+COMMENT ON FUNCTION widecol.shard_acl(regclass) IS 'internal: the grants on a table and its columns';
+
+CREATE FUNCTION widecol.shard_grant_sql(rel regclass, schema name, name name) RETURNS SETOF text
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('SELECT widecol.shard_grant(%L, %L, %L, %L, %L)', schema, name, grantee, privilege, "column")
+    FROM widecol.shard_acl(rel) WHERE privilege IN ('SELECT', 'INSERT', 'UPDATE', 'DELETE', 'TRUNCATE')
+$$;
+COMMENT ON FUNCTION widecol.shard_grant_sql(regclass, name, name) IS 'internal: SQL that gives a copy the grants of a shard';

@@ -69,18 +69,28 @@ $$;
 COMMENT ON FUNCTION widecol.shard_enlist(name, name) IS 'internal: checks a server and readies it for shards';
 
 -- The role that a user is mapped to gets what that user may do; the one for PUBLIC stands in for everybody.
-CREATE FUNCTION widecol.shard_share(rel regclass, server name, remote text) RETURNS void
-    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+-- postgres_fdw names all columns in an INSERT.  The caller may be unable to see other users' mappings, so a shard
+-- also gets the grants of the one that it is made from.
+CREATE FUNCTION widecol.shard_share(rel regclass, origin name, source text, server name, schema name, name name)
+    RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM widecol.shard_ask(server, format('SELECT widecol.shard_grant(%L, %L, %L)', remote, grantee, privilege))
-    FROM pg_user_mappings m,
+    PERFORM widecol.shard_ask(server, format('SELECT widecol.shard_grant(%L, %L, %L, %L, %L)', schema, name,
+                                             o.option_value, privilege, c.attname))
+    FROM pg_user_mappings m, pg_options_to_table(m.umoptions) o,
          unnest('{SELECT, INSERT, UPDATE, DELETE, TRUNCATE}'::text[]) privilege,
-         coalesce((SELECT option_value FROM pg_options_to_table(m.umoptions) WHERE option_name = 'user')) grantee
-    WHERE m.srvname = server AND grantee IS NOT NULL
-      AND CASE WHEN m.umuser = 0 THEN true ELSE has_table_privilege(m.umuser, rel, privilege) END;
+         (SELECT NULL UNION ALL SELECT own.name FROM widecol.shard_columns(rel) own) c (attname)
+    WHERE m.srvname = server AND o.option_name = 'user'
+      AND CASE WHEN m.umuser = 0 OR has_table_privilege(m.umuser, rel, privilege) THEN c.attname IS NULL
+               WHEN privilege = 'INSERT' THEN c.attname IS NULL AND has_any_column_privilege(m.umuser, rel, privilege)
+               WHEN privilege IN ('SELECT', 'UPDATE') THEN has_column_privilege(m.umuser, rel, c.attname, privilege) END;
+    IF origin IS NOT NULL THEN
+        PERFORM widecol.shard_ask(server, command)
+        FROM widecol.shard_ask(origin, format('SELECT widecol.shard_grant_sql(%L, %L, %L)', source, schema, name)) command;
+    END IF;
 END
 $$;
-COMMENT ON FUNCTION widecol.shard_share(regclass, name, text) IS 'internal: passes a table''s grants on to a shard';
+COMMENT ON FUNCTION widecol.shard_share(regclass, name, text, name, name, name) IS
+    'internal: passes a table''s grants on to a shard';
 
 -- "source" is a table on the server "origin", or with NULL on this one.  Returns the new table's name.
 CREATE FUNCTION widecol.shard_build(
@@ -111,13 +121,12 @@ BEGIN
     PERFORM widecol.shard_ask(server, format(
         'SELECT widecol.flush(%1$L); SELECT widecol.shard_seal(%1$L); '
         'SELECT widecol.shard_seal(index_table) FROM widecol.indexes WHERE table_name = %1$L::regclass', remote));
-    PERFORM widecol.shard_share(rel, server, remote);
     IF cells <> '{}' THEN
         PERFORM widecol.shard_ask(server, format('CREATE FOREIGN TABLE %I.%I (%s) SERVER %I OPTIONS (cells_of %L)',
                                                  schema, name || '_cells', widecol.shard_column_list(cells[1]), store,
                                                  remote));
-        PERFORM widecol.shard_share(rel, server, format('%I.%I', schema, name || '_cells'));
     END IF;
+    PERFORM widecol.shard_share(rel, origin, source, server, schema, name);
     RETURN name;
 END
 $$;
@@ -134,19 +143,47 @@ BEGIN
                 WHERE c.oid = rel AND a.grantee <> c.relowner LOOP
         EXECUTE format('REVOKE ALL ON %s FROM %s', rel, coalesce(nullif(item.grantee, 0)::regrole::text, 'PUBLIC'));
     END LOOP;
-    FOR item IN
-        SELECT a.*, NULL AS columns FROM pg_class c, aclexplode(c.relacl) a WHERE c.oid = model
-        UNION ALL
-        SELECT a.*, format('(%I)', c.attname) FROM pg_attribute c, aclexplode(c.attacl) a
-        WHERE c.attrelid = model AND NOT c.attisdropped
-    LOOP
-        EXECUTE format('GRANT %s %s ON %s TO %s %s', item.privilege_type, item.columns, rel,
-                       coalesce(nullif(item.grantee, 0)::regrole::text, 'PUBLIC'),
-                       CASE WHEN item.is_grantable THEN 'WITH GRANT OPTION' END);
+    FOR item IN SELECT * FROM widecol.shard_acl(model) LOOP
+        EXECUTE format('GRANT %s %s ON %s TO %I %s', item.privilege, '(' || quote_ident(item.column) || ')', rel,
+                       item.grantee, CASE WHEN item.grantable THEN 'WITH GRANT OPTION' END);
     END LOOP;
 END
 $$;
 COMMENT ON FUNCTION widecol.shard_copy_grants(regclass, regclass) IS 'internal: gives a table the grants of another';
+
+-- See fdw/shard_hooks.c.  The trigger of a cells table has an argument.
+CREATE FUNCTION widecol.shard_guard(rel regclass, cells boolean) RETURNS void
+    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own record;
+    name name := 'widecol_' || replace(gen_random_uuid()::text, '-', '');
+BEGIN
+    SELECT relnamespace::regnamespace AS schema, relkind INTO own FROM pg_class WHERE oid = rel;
+    EXECUTE format('CREATE STATISTICS %s.%I ON (widecol.shard_hooks()) FROM %s', own.schema, name, rel);
+    EXECUTE format('CREATE TRIGGER widecol_distributed BEFORE INSERT %s ON %s EXECUTE FUNCTION widecol.shard_inserting(%s)',
+                   CASE own.relkind WHEN 'p' THEN 'OR TRUNCATE' END, rel, CASE WHEN cells THEN 'cells' END);
+END
+$$;
+COMMENT ON FUNCTION widecol.shard_guard(regclass, boolean) IS 'internal: marks a distributed table or a partition of one';
+
+CREATE FUNCTION widecol.shard_follow_owner(rel regclass) RETURNS void
+    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    owner regrole := (SELECT relowner FROM pg_class WHERE oid = rel);
+    tables oid[] := ARRAY(SELECT partition FROM widecol.shard_ranges(rel)) || rel;
+    object text;
+BEGIN
+    FOR object IN
+        SELECT 'FOREIGN TABLE ' || oid::regclass FROM pg_class WHERE oid = ANY (tables) AND relkind = 'f' AND relowner <> owner
+        UNION ALL
+        SELECT format('STATISTICS %s.%I', stxnamespace::regnamespace, stxname) FROM pg_statistic_ext
+        WHERE stxrelid = ANY (tables) AND stxname ^@ 'widecol_' AND stxowner <> owner
+    LOOP
+        EXECUTE format('ALTER %s OWNER TO %s', object, owner);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION widecol.shard_follow_owner(regclass) IS 'internal: gives the parts of a distributed table to its owner';
 
 CREATE FUNCTION widecol.shard_attach(
     parent regclass, start_key text, end_key text, server name, schema name, name name, rows bigint) RETURNS void
@@ -155,14 +192,15 @@ DECLARE
     own record;
     partition text;
 BEGIN
-    SELECT c.relname, c.relowner::regrole AS owner, n.nspname INTO own
+    SELECT c.relname, n.nspname INTO own
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = parent;
     partition := format('%I.%I', own.nspname, widecol.shard_free_name(
         own.nspname, own.relname || '_shard' || (SELECT count(*) + 1 FROM pg_inherits WHERE inhparent = parent)));
     EXECUTE format('CREATE FOREIGN TABLE %s PARTITION OF %s %s SERVER %I OPTIONS (schema_name %L, table_name %L, '
                    'batch_size ''1000'', fetch_size ''1000'', async_capable ''true'', use_remote_estimate ''false'')',
                    partition, parent, widecol.shard_bounds_sql(start_key, end_key), server, schema, name);
-    EXECUTE format('ALTER FOREIGN TABLE %s OWNER TO %s', partition, own.owner);
+    PERFORM widecol.shard_guard(partition::regclass, false);
+    PERFORM widecol.shard_follow_owner(parent);
     PERFORM widecol.shard_copy_grants(NULL, partition::regclass);
     PERFORM widecol.shard_point(partition::regclass, server, name, shard_attach.rows);
 END

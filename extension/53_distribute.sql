@@ -11,7 +11,7 @@ COMMENT ON FUNCTION widecol.shard_inserting() IS 'internal: marks a distributed 
 
 CREATE FUNCTION widecol.shard_altered() RETURNS event_trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'widecol_shard_altered';
-COMMENT ON FUNCTION widecol.shard_altered() IS 'internal: checks a distributed table after an ALTER';
+COMMENT ON FUNCTION widecol.shard_altered() IS 'internal: follows an ALTER of a distributed table';
 
 CREATE EVENT TRIGGER widecol_shard_altered ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
     EXECUTE FUNCTION widecol.shard_altered();
@@ -61,6 +61,17 @@ BEGIN
         SELECT format('With row trigger "%s", postgres_fdw could send no UPDATE or DELETE.', tgname),
                'Drop the trigger, or make it a statement trigger.'
         FROM pg_trigger WHERE tgrelid = rel AND tgtype & 1 <> 0 AND tgtype & 24 <> 0
+        UNION ALL
+        SELECT format('It is needed by %s.', pg_describe_object(d.classid, d.objid, d.objsubid)),
+               'Drop that first, and create it again afterwards.'
+        FROM pg_class c JOIN pg_depend d
+             ON (d.refclassid, d.refobjid) IN (('pg_class'::regclass, c.oid), ('pg_type'::regclass, c.reltype))
+        WHERE c.oid = rel AND d.deptype = 'n'
+          AND NOT (d.classid = 'pg_class'::regclass AND d.objsubid = 0)
+          AND NOT EXISTS (SELECT FROM pg_depend own
+                          WHERE (own.classid, own.objid, own.refclassid) = (d.classid, d.objid, 'pg_class'::regclass)
+                            AND own.deptype <> 'n'
+                            AND (own.refobjid = rel OR own.refobjid IN (SELECT oid FROM pg_class WHERE relkind = 'v')))
     LOOP
         RAISE 'cannot distribute %', rel
             USING ERRCODE = 'feature_not_supported', DETAIL = fault.detail, HINT = fault.hint;
@@ -98,12 +109,11 @@ CREATE FUNCTION widecol.shard_handover_sql(rel regclass) RETURNS text[]
 $$;
 COMMENT ON FUNCTION widecol.shard_handover_sql(regclass) IS 'internal: SQL for the owner, triggers, sequences and views';
 
--- Renames "old", and returns a partitioned table in its place.  The trigger of a cells table has an argument.
+-- Renames "old", and returns a partitioned table in its place.
 CREATE FUNCTION widecol.shard_replace(old regclass, main regclass) RETURNS regclass
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     name text := old::text;
-    schema name := (SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = old);
     key text := (SELECT quote_ident(c.name) || c.collated FROM widecol.shard_columns(main) c
                  WHERE c.name = widecol.shard_key(main));
     spare name := 'widecol_' || replace(gen_random_uuid()::text, '-', '');
@@ -113,11 +123,7 @@ BEGIN
     EXECUTE format('ALTER FOREIGN TABLE %s RENAME TO %I', old, spare);
     EXECUTE format('CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING IDENTITY INCLUDING COMMENTS) '
                    'PARTITION BY RANGE (%s)', name, old, key);
-    EXECUTE format('CREATE STATISTICS %I.%I ON (widecol.shard_hooks()) FROM %s', schema, spare, name);
-    EXECUTE format('ALTER STATISTICS %I.%I OWNER TO %s', schema, spare,
-                   (SELECT relowner::regrole FROM pg_class WHERE oid = old));
-    EXECUTE format('CREATE TRIGGER widecol_distributed BEFORE INSERT ON %s EXECUTE FUNCTION widecol.shard_inserting(%s)',
-                   name, CASE WHEN old <> main THEN 'cells' END);
+    PERFORM widecol.shard_guard(name::regclass, old <> main);
     FOREACH command IN ARRAY handover LOOP
         EXECUTE command;
     END LOOP;
@@ -133,14 +139,9 @@ CREATE FUNCTION widecol.shard_trim_grants(cells regclass, main regclass) RETURNS
 DECLARE
     item record;
 BEGIN
-    FOR item IN
-        SELECT a.privilege_type, coalesce(r.rolname, 'public') AS grantee
-        FROM (SELECT relacl FROM pg_class WHERE oid = cells
-              UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = cells) lists (acl)
-             CROSS JOIN aclexplode(acl) a LEFT JOIN pg_roles r ON r.oid = a.grantee
-    LOOP
-        IF NOT has_table_privilege(item.grantee, main, item.privilege_type) THEN
-            EXECUTE format('REVOKE %s ON %s FROM %I', item.privilege_type, cells, item.grantee);
+    FOR item IN SELECT * FROM widecol.shard_acl(cells) LOOP
+        IF NOT has_table_privilege(item.grantee, main, item.privilege) THEN
+            EXECUTE format('REVOKE %s ON %s FROM %I', item.privilege, cells, item.grantee);
         END IF;
     END LOOP;
 END
@@ -243,6 +244,11 @@ CREATE FUNCTION widecol.distribute(rel regclass, servers name[], splits text[]) 
 BEGIN
     IF rel IS NULL THEN
         RAISE 'table must not be null' USING ERRCODE = 'null_value_not_allowed';
+    END IF;
+    -- An older snapshot would miss the latest grants, indexes and constraints.
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        RAISE 'cannot distribute % at this isolation level', rel USING ERRCODE = 'invalid_transaction_state',
+            HINT = 'Call it after BEGIN ISOLATION LEVEL READ COMMITTED.';
     END IF;
     PERFORM widecol.shard_lock(rel, false);
     IF EXISTS (SELECT FROM widecol.shard_ranges(rel)) THEN

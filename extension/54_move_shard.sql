@@ -121,8 +121,8 @@ BEGIN
             widecol.shard_ask(part.server, format('SELECT widecol.shard_base(%L)',
                                                   format('%I.%I', part.schema, part.name || suffix))),
             widecol.shard_range_sql(rel, start_key, end_key), token));
-        PERFORM widecol.shard_share(rel, part.server, view);
     END LOOP;
+    PERFORM widecol.shard_share(rel, part.server, part.remote, part.server, part.schema, name);
     RETURN name;
 END
 $$;

@@ -16,6 +16,7 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "parser/scansup.h"
+#include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -475,7 +476,7 @@ column_names(Oid relid, List *attnums)
 	return makeArrayResult(names, CurrentMemoryContext);
 }
 
-/* NULL unless it is an index table, of a table that is whole. */
+/* NULL unless it is an index table, of a table that is whole.  Then both are locked. */
 static IndexDef *
 open_by_index(Oid index_relid)
 {
@@ -488,7 +489,7 @@ open_by_index(Oid index_relid)
 		return NULL;
 	if (shadows_find(index).fault == NULL && shadows_find(catalog_read_table(relid)).fault == NULL)
 		def = index_open_def(widetable_get(rel), index_relid, AccessShareLock, true);
-	table_close(rel, NoLock);
+	table_close(rel, def != NULL ? NoLock : AccessShareLock);
 	return def;
 }
 
@@ -502,7 +503,10 @@ size_on_disk(const Store *store)
 	return bytes;
 }
 
-/* The arguments of widecol.create_index() for an index table, and its size; or NULL. */
+/*
+ * The arguments of widecol.create_index() for an index table, and its size; or NULL.
+ * It keeps no lock, since a query of widecol.indexes calls it for every table.
+ */
 Datum
 widecol_describe_index(PG_FUNCTION_ARGS)
 {
@@ -520,5 +524,7 @@ widecol_describe_index(PG_FUNCTION_ARGS)
 	values[2] = column_names(def->table->relid, request.columns);
 	values[3] = column_names(def->table->relid, request.include);
 	values[4] = Int64GetDatum(size_on_disk(def->index->store));
+	UnlockRelationOid(def->index->relid, AccessShareLock);
+	UnlockRelationOid(def->table->relid, AccessShareLock);
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls)));
 }

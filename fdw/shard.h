@@ -9,16 +9,17 @@
 
 #include "utils/relcache.h"
 
-/* The statement trigger that makes a partitioned table a distributed one. */
+/* The statement trigger that marks a distributed table, and each of its partitions. */
 #define SHARD_TRIGGER "widecol_distributed"
 
+extern bool shard_is_marked(Relation rel);
 extern bool shard_is_distributed(Relation rel);
 
 /* An error unless the relation exists and the user owns it.  Takes no lock. */
 extern void shard_require_owner(Oid relid);
 
-/* An error while widecol.as_of is set. */
-extern void shard_refuse_as_of(Relation rel);
+/* An error while widecol.as_of is set, unless given InvalidOid. */
+extern void shard_refuse_as_of(Oid relid);
 
 /* Once for each backend. */
 extern void shard_hooks_init(void);

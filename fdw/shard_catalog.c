@@ -39,16 +39,20 @@ PG_FUNCTION_INFO_V1(widecol_shard_await);
 PG_FUNCTION_INFO_V1(widecol_shard_point);
 
 bool
-shard_is_distributed(Relation rel)
+shard_is_marked(Relation rel)
 {
-	if (rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE || rel->trigdesc == NULL)
-		return false;
-	for (int i = 0; i < rel->trigdesc->numtriggers; i++)
+	for (int i = 0; rel->trigdesc != NULL && i < rel->trigdesc->numtriggers; i++)
 	{
 		if (strcmp(rel->trigdesc->triggers[i].tgname, SHARD_TRIGGER) == 0)
 			return true;
 	}
 	return false;
+}
+
+bool
+shard_is_distributed(Relation rel)
+{
+	return rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE && shard_is_marked(rel);
 }
 
 void

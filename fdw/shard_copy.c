@@ -135,7 +135,7 @@ widecol_shard_inserting(PG_FUNCTION_ARGS)
 	if (!CALLED_AS_TRIGGER(fcinfo))
 		elog(ERROR, "not called as a trigger");
 	rel = ((TriggerData *) fcinfo->context)->tg_relation;
-	shard_refuse_as_of(rel);
+	shard_refuse_as_of(RelationGetRelid(rel));
 #if PG_VERSION_NUM < 160000
 	if (ActivePortal != NULL && ActivePortal->commandTag == CMDTAG_COPY && shard_is_distributed(rel))
 		batch_partitions(rel);

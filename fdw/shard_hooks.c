@@ -3,8 +3,8 @@
  *		What keeps statements on a distributed table right, and on the right servers.
  *
  * Such statements use only postgres_fdw, so nothing would load this library.  The
- * table has a statistics object on widecol.shard_hooks(), which the planner folds
- * to a constant when it opens the table, just before it calls the first hook here.
+ * table and each partition have a statistics object on widecol.shard_hooks(), which
+ * the planner folds to a constant when it opens them, just before get_relation_info_hook.
  */
 #include "postgres.h"
 
@@ -17,9 +17,11 @@
 #include "fdw/shard.h"
 #include "nodes/makefuncs.h"
 #include "nodes/supportnodes.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
+#include "optimizer/planner.h"
 #include "optimizer/prep.h"
 #include "partitioning/partdesc.h"
 #include "storage/cell.h"
@@ -34,6 +36,7 @@ PG_FUNCTION_INFO_V1(widecol_shard_altered);
 
 static get_relation_info_hook_type next_relation_info;
 static set_rel_pathlist_hook_type next_pathlist;
+static planner_hook_type next_planner;
 static ExecutorStart_hook_type next_executor_start;
 
 Datum
@@ -201,34 +204,53 @@ on_pathlist(PlannerInfo *root, RelOptInfo *info, Index relid, RangeTblEntry *ent
 		next_pathlist(root, info, relid, entry);
 }
 
-/* postgres_fdw passes no setting on, so the shards would answer as of now. */
-static void
-refuse_as_of(List *range_table)
+/* The first distributed table or partition of this kind that a plan locks at least so strongly, or InvalidOid. */
+static Oid
+find_marked(const PlannedStmt *plan, char relkind, LOCKMODE least)
 {
 	ListCell *cell;
 
-	foreach(cell, range_table)
+	foreach(cell, plan->rtable)
 	{
 		const RangeTblEntry *entry = lfirst(cell);
 		Relation rel;
+		bool marked;
 
-		if (entry->rtekind != RTE_RELATION || entry->relkind != RELKIND_PARTITIONED_TABLE)
+		if (entry->rtekind != RTE_RELATION || entry->relkind != relkind || entry->rellockmode < least)
 			continue;
-		rel = relation_open(entry->relid, AccessShareLock);
-		if (shard_is_distributed(rel))
-			shard_refuse_as_of(rel);
+		rel = relation_open(entry->relid, entry->rellockmode);
+		marked = shard_is_marked(rel);
 		relation_close(rel, NoLock);
+		if (marked)
+			return entry->relid;
 	}
+	return InvalidOid;
 }
 
-void
-shard_refuse_as_of(Relation rel)
+/*
+ * A generic plan of a write locks every partition, and so waits for any move.  It
+ * is priced for all shards and would lose to custom plans, but the plan cache
+ * builds one to find that out, unless they cost less than nothing.
+ */
+static PlannedStmt *
+on_planner(Query *query, const char *source, int options, ParamListInfo parameters)
 {
-	if (widecol_settings.as_of != AS_OF_NEWEST)
+	PlannedStmt *plan = (next_planner ? next_planner : standard_planner)(query, source, options, parameters);
+
+	if (parameters != NULL && OidIsValid(find_marked(plan, RELKIND_FOREIGN_TABLE, RowShareLock)))
+		plan->planTree->total_cost = -disable_cost;
+	return plan;
+}
+
+/* postgres_fdw passes no setting on, so the shards would answer as of now. */
+void
+shard_refuse_as_of(Oid relid)
+{
+	if (widecol_settings.as_of != AS_OF_NEWEST && OidIsValid(relid))
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			 errmsg("cannot use distributed table \"%s\" while widecol.as_of is set", RelationGetRelationName(rel)),
+			 errmsg("cannot use distributed table \"%s\" while widecol.as_of is set", get_rel_name(relid)),
 			 errhint("Read old versions from its cells_of table, or set widecol.as_of on the shard's own server.")));
 }
 
@@ -236,7 +258,10 @@ static void
 on_executor_start(QueryDesc *query, int flags)
 {
 	if (widecol_settings.as_of != AS_OF_NEWEST)
-		refuse_as_of(query->plannedstmt->rtable);
+	{
+		shard_refuse_as_of(find_marked(query->plannedstmt, RELKIND_PARTITIONED_TABLE, AccessShareLock));
+		shard_refuse_as_of(find_marked(query->plannedstmt, RELKIND_FOREIGN_TABLE, AccessShareLock));
+	}
 	(next_executor_start ? next_executor_start : standard_ExecutorStart)(query, flags);
 }
 
@@ -247,51 +272,66 @@ shard_hooks_init(void)
 	get_relation_info_hook = on_relation_info;
 	next_pathlist = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = on_pathlist;
+	next_planner = planner_hook;
+	planner_hook = on_planner;
 	next_executor_start = ExecutorStart_hook;
 	ExecutorStart_hook = on_executor_start;
+}
+
+/* The table of an ALTER TABLE that has one of these commands, or NULL. */
+static const RangeVar *
+table_with(Node *statement, List *types)
+{
+	ListCell *cell;
+
+	if (!IsA(statement, AlterTableStmt))
+		return NULL;
+	foreach(cell, ((AlterTableStmt *) statement)->cmds)
+	{
+		if (list_member_int(types, (int) lfirst_node(AlterTableCmd, cell)->subtype))
+			return ((AlterTableStmt *) statement)->relation;
+	}
+	return NULL;
 }
 
 /* The table of a statement that makes the coordinator believe more about its columns, or NULL. */
 static const RangeVar *
 redefined_table(Node *statement)
 {
-	ListCell *cell;
-
 	if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_COLUMN)
 		return ((RenameStmt *) statement)->relation;
-	if (!IsA(statement, AlterTableStmt))
-		return NULL;
-	foreach(cell, ((AlterTableStmt *) statement)->cmds)
-	{
-		AlterTableType type = lfirst_node(AlterTableCmd, cell)->subtype;
+	return table_with(statement, list_make4_int(AT_AddColumn, AT_AlterColumnType, AT_SetNotNull, AT_AddConstraint));
+}
 
-		if (type == AT_AddColumn || type == AT_AlterColumnType || type == AT_SetNotNull || type == AT_AddConstraint)
-			return ((AlterTableStmt *) statement)->relation;
-	}
-	return NULL;
+static void
+call_if_distributed(const char *function, const RangeVar *name)
+{
+	Oid relid = name != NULL ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
+	Relation rel;
+	bool distributed;
+
+	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
+		return;
+	rel = relation_open(relid, AccessShareLock);
+	distributed = shard_is_distributed(rel);
+	relation_close(rel, NoLock);
+	if (!distributed)
+		return;
+	SPI_connect();
+	SPI_execute(psprintf("SELECT widecol.%s('%u')", function, relid), false, 0);
+	SPI_finish();
 }
 
 /* At the end of an ALTER.  A column whose type or collation is not the shards' would give wrong rows. */
 Datum
 widecol_shard_altered(PG_FUNCTION_ARGS)
 {
-	const RangeVar *name;
-	Relation rel;
-	Oid relid;
+	Node *statement;
 
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		elog(ERROR, "not called as an event trigger");
-	name = redefined_table(((EventTriggerData *) fcinfo->context)->parsetree);
-	relid = name != NULL ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
-	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
-		PG_RETURN_VOID();
-	rel = relation_open(relid, AccessShareLock);
-	if (shard_is_distributed(rel))
-	{
-		SPI_connect();
-		SPI_execute(psprintf("SELECT widecol.shard_check_columns('%u')", relid), false, 0);
-		SPI_finish();
-	}
-	relation_close(rel, NoLock);
+	statement = ((EventTriggerData *) fcinfo->context)->parsetree;
+	call_if_distributed("shard_check_columns", redefined_table(statement));
+	call_if_distributed("shard_follow_owner", table_with(statement, list_make1_int(AT_ChangeOwner)));
 	PG_RETURN_VOID();
 }

@@ -3,8 +3,10 @@
  *		Carries a table's rows, with all their versions, to a new table on another server.
  *
  * A page is its version, the key that the next page starts at, and records
- * compressed with Snappy, then the highest stamp among them.  Its records number
- * a column by its position among the live ones, since column ids are a table's own.
+ * compressed with Snappy, then the highest stamp among them and the signature of
+ * each column's type.  Its records number a column by its position among the live
+ * ones, since column ids are a table's own.  An empty record ends a round: what
+ * follows it is written under a later stamp.
  */
 #include "postgres.h"
 
@@ -56,6 +58,9 @@ typedef struct Export
 	int64 last_stamp;
 	StringInfoData record;
 	StringInfoData records;
+	List *rounds; /* StringInfos of the records that go before those, in order */
+	int64 bytes;  /* of all records */
+	MemoryContext context;
 } Export;
 
 /* For each number, from 0, the slot that holds its cells, or -1. */
@@ -145,9 +150,10 @@ is_in_shard(const Export *export, int row)
 }
 
 static void
-end_record(Export *export)
+end_record(Export *export, StringInfo records)
 {
-	put_bytes(&export->records, bytes_of(export->record.data, export->record.len));
+	put_bytes(records, bytes_of(export->record.data, export->record.len));
+	export->bytes += export->record.len;
 	resetStringInfo(&export->record);
 }
 
@@ -155,10 +161,25 @@ static void
 export_edit(Export *export, uint32 number, const Bytes *qualifier, EditKind kind, Value value, int64 ts)
 {
 	if (export->record.len > RECORD_BYTES)
-		end_record(export);
+		end_record(export, &export->records);
 	if (export->record.len == 0)
 		record_begin(&export->record, export->key, ts);
 	record_add(&export->record, number, qualifier, kind, value, ts);
+}
+
+/* A row delete leads all edits of its stamp, so the put that it hides needs an earlier round. */
+static void
+export_marker_edit(Export *export, int round, EditKind kind, int64 ts)
+{
+	if (round == list_length(export->rounds))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(export->context);
+
+		export->rounds = lappend(export->rounds, makeStringInfo());
+		MemoryContextSwitchTo(caller);
+	}
+	export_edit(export, 0, NULL, kind, value_of_int(0), ts);
+	end_record(export, list_nth(export->rounds, round));
 }
 
 static int
@@ -175,13 +196,15 @@ compare_by_deletion(const void *a, const void *b)
 /*
  * Writes the history again: the versions that each delete hid, that delete, and
  * last the live ones.  A dropped column's cell still keeps its row alive, so it
- * goes as a put of the key alone.
+ * goes as a put of the key alone.  The marker is the first cell of its row.
  */
 static void
 export_cell(Export *export, int slot, const Bytes *qualifier, const VersionList *versions)
 {
 	uint32 number = export->numbers[slot];
 	size_t size = versions->count * sizeof(CellVersion);
+	bool is_marker = slot == schema_marker_slot(export->table->schema);
+	int round = 0;
 	CellVersion *items;
 
 	if (size == 0 || (number == 0 && export->table->schema->columns[slot].role == COLUMN_PASSIVE))
@@ -191,15 +214,20 @@ export_cell(Export *export, int slot, const Bytes *qualifier, const VersionList 
 	for (int i = 0; i < versions->count; i++)
 	{
 		int64 deleted_at = items[i].deleted_at;
+		bool delete_follows =
+			deleted_at != NOT_DELETED && (i + 1 == versions->count || items[i + 1].deleted_at != deleted_at);
 
 		export->last_stamp = Max(export->last_stamp, items[i].seq);
 		if (number > 0)
 			export_edit(export, number, qualifier, EDIT_PUT, items[i].value, items[i].ts);
 		else if (deleted_at == NOT_DELETED)
 			export_edit(export, 0, NULL, EDIT_PUT, value_of_int(0), items[i].ts);
-		if (number > 0 && deleted_at != NOT_DELETED &&
-			(i + 1 == versions->count || items[i + 1].deleted_at != deleted_at))
+		else if (is_marker)
+			export_marker_edit(export, round, EDIT_PUT, items[i].ts);
+		if (delete_follows && number > 0)
 			export_edit(export, number, qualifier, EDIT_DELETE, value_of_int(0), deleted_at);
+		else if (delete_follows && is_marker)
+			export_marker_edit(export, ++round, EDIT_DELETE, deleted_at);
 	}
 	pfree(items);
 }
@@ -228,7 +256,7 @@ export_row(Export *export, int row)
 		}
 	}
 	if (export->record.len > 0)
-		end_record(export);
+		end_record(export, &export->records);
 }
 
 /* Returns the first key that did not fit, which is empty at the end. */
@@ -245,7 +273,7 @@ export_rows(Export *export, const KeyRange *range)
 		{
 			MemoryContext caller;
 
-			if (export->records.len > PAGE_BYTES)
+			if (export->bytes > PAGE_BYTES)
 				return bytes_copy(scanner_key(export->scanner, row));
 			caller = MemoryContextSwitchTo(context);
 			if (is_in_shard(export, row))
@@ -263,20 +291,48 @@ bytea_bytes(const bytea *value)
 	return bytes_of(VARDATA_ANY(value), VARSIZE_ANY_EXHDR(value));
 }
 
-static Datum
-make_page(const Export *export, Bytes next)
+static Bytes
+pack_records(const Export *export)
 {
-	size_t len = snappy_max_compressed_length(export->records.len);
-	char *packed = palloc(len);
+	StringInfoData all;
+	ListCell *cell;
+	size_t len;
+	char *packed;
+
+	initStringInfo(&all);
+	foreach(cell, export->rounds)
+	{
+		const StringInfoData *round = lfirst(cell);
+
+		put_raw(&all, bytes_of(round->data, round->len));
+		put_bytes(&all, bytes_of("", 0));
+	}
+	put_raw(&all, bytes_of(export->records.data, export->records.len));
+	len = snappy_max_compressed_length(all.len);
+	packed = palloc(len);
+	if (snappy_compress(all.data, all.len, packed, &len) != SNAPPY_OK)
+		elog(ERROR, "could not compress a page of rows");
+	return bytes_of(packed, len);
+}
+
+static Datum
+make_page(const Export *export, TupleDesc desc, Bytes next)
+{
 	StringInfoData page;
 
-	if (snappy_compress(export->records.data, export->records.len, packed, &len) != SNAPPY_OK)
-		elog(ERROR, "could not compress a page of rows");
 	initStringInfo(&page);
 	put_varint(&page, PAGE_VERSION);
 	put_bytes(&page, next);
-	put_bytes(&page, bytes_of(packed, len));
+	put_bytes(&page, pack_records(export));
 	put_signed(&page, export->last_stamp);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+		const char *signature = column->attisdropped ? NULL : codec_signature(column->atttypid, column->atttypmod);
+
+		if (signature != NULL)
+			put_bytes(&page, bytes_of(signature, strlen(signature)));
+	}
 	return PointerGetDatum(cstring_to_text_with_len(page.data, page.len));
 }
 
@@ -290,7 +346,7 @@ widecol_shard_export(PG_FUNCTION_ARGS)
 	KeyRange range = choose_range(&export);
 	View *view = view_open_latest(table->store);
 	int *slots;
-	Bytes next;
+	Datum page;
 
 	if (!PG_ARGISNULL(3))
 		range.start = bytea_bytes(PG_GETARG_BYTEA_PP(3));
@@ -302,12 +358,13 @@ widecol_shard_export(PG_FUNCTION_ARGS)
 	}
 	initStringInfo(&export.record);
 	initStringInfo(&export.records);
+	export.context = CurrentMemoryContext;
 	view->with_deleted = true;
 	export.scanner = scanner_begin(view, false);
-	next = export_rows(&export, &range);
+	page = make_page(&export, RelationGetDescr(rel), export_rows(&export, &range));
 	view_close(view);
 	table_close(rel, NoLock);
-	return make_page(&export, next);
+	return page;
 }
 
 static void
@@ -355,14 +412,15 @@ renumber_record(const WideTable *table, const int *slots, int nslots, Bytes reco
 	require_sound(!reader.in.failed && reader.key.len <= MAX_KEY_BYTES &&
 				  rowkey_prefix_length(schema, reader.key, schema->nkeys) == (int) reader.key.len);
 	record_begin(out, reader.key, reader.ts);
-	while (record_next(&reader, &item))
+	for (bool first = true; record_next(&reader, &item); first = false)
 	{
 		const Column *column;
 
 		require_sound(item.column_id < (uint64) nslots && slots[item.column_id] >= 0);
 		column = &schema->columns[slots[item.column_id]];
-		require_sound((item.edit.kind == EDIT_PUT || (item.edit.kind == EDIT_DELETE && item.column_id > 0)) &&
-					  item.qualified == (column->role == COLUMN_MAP) && IS_VALID_TIMESTAMP(item.edit.ts));
+		require_sound(
+			(item.edit.kind == EDIT_PUT || (item.edit.kind == EDIT_DELETE && (item.column_id > 0 || first))) &&
+			item.qualified == (column->role == COLUMN_MAP) && IS_VALID_TIMESTAMP(item.edit.ts));
 		if (column->role == COLUMN_COUNTER)
 			hlog_note_counter(table->store, item.edit.value.n);
 		record_add(out, column->id, item.qualified ? &item.qualifier : NULL, item.edit.kind, item.edit.value,
@@ -382,11 +440,38 @@ import_records(const WideTable *table, Bytes records)
 	initStringInfo(&record);
 	for (ByteReader in = reader_of(records); reader_left(&in) > 0;)
 	{
+		Bytes sent = get_bytes(&in);
+
 		CHECK_FOR_INTERRUPTS();
-		renumber_record(table, slots, nslots, get_bytes(&in), &record);
+		require_sound(!in.failed);
+		if (sent.len == 0)
+		{
+			writebuffer_spill(buffer);
+			continue;
+		}
+		renumber_record(table, slots, nslots, sent, &record);
 		writebuffer_add(buffer, bytes_of(record.data, record.len));
 	}
 	writebuffer_end(buffer);
+}
+
+/* Types are known by name, and this server's may lack a label or have other fields. */
+static void
+check_types(TupleDesc desc, ByteReader *in)
+{
+	for (int i = 0; reader_left(in) > 0; i++)
+	{
+		Bytes signature = get_bytes(in);
+		Form_pg_attribute column;
+
+		require_sound(!in->failed && i < desc->natts && !TupleDescAttr(desc, i)->attisdropped);
+		column = TupleDescAttr(desc, i);
+		if (!codec_can_read(pnstrdup(signature.data, signature.len), column->atttypid, column->atttypmod))
+			ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
+							errmsg("type %s of column \"%s\" is defined differently on the shard's server",
+								   format_type_be(column->atttypid), NameStr(column->attname)),
+							errhint("Give the type the same labels or fields on all servers.")));
+	}
 }
 
 /* (rel, page): returns the key to ask the next page for, or NULL. */
@@ -403,6 +488,7 @@ widecol_shard_import(PG_FUNCTION_ARGS)
 
 	require_sound(!in.failed && version == PAGE_VERSION && IS_VALID_TIMESTAMP(last_stamp) && table->indexes == NIL &&
 				  !OidIsValid(table->index_of));
+	check_types(RelationGetDescr(rel), &in);
 
 	/* If this server's clock is behind, its puts would be stamped beneath the cells that they replace. */
 	hlog_advance_clock(table->store, last_stamp);

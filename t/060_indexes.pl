@@ -127,6 +127,27 @@ $node->pgbench(
             DELETE FROM hot WHERE k = :v % 20;
             SQL
 
+# The trigger's query makes the statement's rows spill, which fails halfway for want of a temporary file.
+is( $node->safe_psql( 'postgres', <<~'SQL' ), "\n400|1", 'an error that is caught during a spill loses no entry' );
+    CREATE FOREIGN TABLE wide (k integer, v text, failed boolean) SERVER widecol OPTIONS (rowkey 'k');
+    INSERT INTO wide SELECT i, repeat('old', 400) FROM generate_series(1, 400) i;
+    SELECT widecol.create_index('wide', 'by_v', '{v}');
+    CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        SET LOCAL temp_file_limit = 0;
+        PERFORM FROM wide WHERE v = 'new';
+        RETURN new;
+    EXCEPTION WHEN configuration_limit_exceeded THEN
+        new.failed := true;
+        RETURN new;
+    END
+    $$;
+    CREATE TRIGGER look BEFORE INSERT ON wide FOR EACH ROW WHEN (new.k = 350) EXECUTE FUNCTION look();
+    INSERT INTO wide SELECT i, 'new' FROM generate_series(1, 400) i;
+    SELECT * FROM widecol.verify('wide');
+    SELECT count(*), (SELECT count(failed) FROM wide) FROM wide_by_v WHERE v = 'new';
+    SQL
+
 # This statement outgrows the write buffer, and overwrites rows of its own.
 $node->safe_psql( 'postgres', <<~'SQL' );
     SET widecol.write_buffer = '1MB';

@@ -40,13 +40,15 @@ my $SHARDS = q{SELECT string_agg(format('%s %s %s-%s', shard, server, start_key,
 my $TABLES = q{SELECT count(*) FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind IN ('f', 'v')};
 
 # The defaults of a shard's server must not reach the shards.
-$s2->safe_psql( 'postgres', q{ALTER SERVER widecol OPTIONS (ttl '1'); CREATE ROLE app LOGIN} );
-$s1->safe_psql( 'postgres', 'CREATE ROLE app LOGIN' );
+$s2->safe_psql( 'postgres', q{ALTER SERVER widecol OPTIONS (ttl '1')} );
+$_->safe_psql( 'postgres', 'CREATE ROLE app LOGIN; CREATE ROLE narrow LOGIN; CREATE ROLE auditor' ) for $s1, $s2;
 query(<<~'SQL');
     CREATE ROLE reader;
     CREATE ROLE stranger;
     CREATE USER MAPPING FOR PUBLIC SERVER s1 OPTIONS (user 'app', password_required 'false');
     CREATE USER MAPPING FOR PUBLIC SERVER s2 OPTIONS (user 'app', password_required 'false');
+    CREATE USER MAPPING FOR stranger SERVER s1 OPTIONS (user 'narrow', password_required 'false');
+    CREATE USER MAPPING FOR stranger SERVER s2 OPTIONS (user 'narrow', password_required 'false');
     CREATE FOREIGN TABLE calls (
         phone text, started integer, gone text, peer text NOT NULL, duration integer DEFAULT 7 CHECK (duration >= 0),
         id serial, tags jsonb OPTIONS (family 'tags', qualifier '*')
@@ -81,6 +83,13 @@ sql_fails( $node, "SELECT widecol.distribute($_->[0])", $_->[1], "distribute($_-
   );
 sql_fails( $node, q{SET ROLE reader; SELECT widecol.distribute('calls', '{s1}', '{}')},
     qr/42501/, 'only the owner distributes' );
+sql_fails( $node, "BEGIN $_->[0]; SELECT widecol.distribute('calls', '{s1}', '{}')",
+    $_->[1], "distribute is refused after BEGIN $_->[0]" )
+  for (
+    [ 'ISOLATION LEVEL REPEATABLE READ',                qr/25000/ ],
+    [ '; CREATE MATERIALIZED VIEW kept AS TABLE calls', qr/0A000: .* needed by .* materialized view public.kept/s ],
+    [ '; CREATE TABLE kept (whole calls)',              qr/0A000: .* needed by column whole/s ],
+  );
 
 query(q{BEGIN; SELECT widecol.distribute('calls', '{s2, s1, s1}', '{C, b}'); ROLLBACK});
 still_the_same('after a distribute that was rolled back');
@@ -106,6 +115,8 @@ is( query('SET ROLE stranger; SELECT min(phone) FROM calls'), '10', 'column gran
 sql_fails( $node, "SET ROLE stranger; $_", qr/42501/, "no grant for $_" )
   for 'SELECT peer FROM calls', 'TABLE call_cells', 'TABLE calls_shard1',
   q{SELECT widecol.move_shard('calls', 1, 's2')};
+sql_fails( $s2, 'SET ROLE narrow; SELECT peer FROM calls_2', qr/42501/, 'a mapped role gets no more than its user' );
+query(q{SELECT widecol.on_shards('calls', 'GRANT SELECT ON %s TO auditor')});
 
 # Bytes order the keys: '1' < 'B' < 'a' < 'é'.
 for my $query (
@@ -170,6 +181,9 @@ sql_fails( $node, $_->[0], $_->[1], "refused: $_->[0]" )
     [ q{INSERT INTO calls VALUES ('zz', 1, 'q', -1)},                               qr/23514: .*calls_duration_check/ ],
     [ q{SET widecol.as_of = '2020-01-01'; TABLE calls},                             qr/0A000: .*as_of/ ],
     [ q{SET widecol.as_of = '2020-01-01'; INSERT INTO calls VALUES ('zz', 1, 'q')}, qr/0A000: .*as_of/ ],
+    [ q{SET widecol.as_of = '2020-01-01'; TRUNCATE calls},                          qr/0A000: .*as_of/ ],
+    [ q{SET widecol.as_of = '2020-01-01'; TABLE calls_shard1},                      qr/0A000: .*as_of/ ],
+    [ q{SET widecol.as_of = '2020-01-01'; INSERT INTO calls_shard3 VALUES ('zz', 1, 'q')}, qr/0A000: .*as_of/ ],
     [ 'ALTER TABLE calls ALTER peer TYPE text COLLATE "POSIX"', qr/42P16: .* has no column peer text/ ],
     [ 'ALTER TABLE calls ADD CHECK (duration < 1000)',          qr/42P16: .* has no CHECK/ ],
     [ q{SELECT widecol.move_shard('calls', 4, 's2')},           qr/42704: .* has no shard 4/ ],
@@ -208,6 +222,12 @@ is(
 close_session($old);
 still_the_same('after a move');
 
+is( query(<<~'SQL'), 0, 'the partitions follow a new owner' );
+    CREATE ROLE heir;
+    ALTER TABLE calls OWNER TO heir;
+    SELECT count(*) FROM pg_partition_tree('calls') JOIN pg_class c ON c.oid = relid JOIN pg_statistic_ext ON stxrelid = relid
+    WHERE 'heir'::regrole <> ANY (ARRAY[relowner, stxowner]);
+    SQL
 query(q{SELECT widecol.split_shard('calls', 'a3', 's2'), widecol.split_shard('calls', 'B4', 's1')});
 query(q{SELECT widecol.split_shard('calls', 'a3', 's2'), widecol.move_shard('calls', 1, 's2')});
 is( query($SHARDS), '1 s2 -B, 2 s2 B-B4, 3 s1 B4-a, 4 s1 a-a3, 5 s2 a3-', 'splits and moves can be repeated' );
@@ -216,6 +236,9 @@ is( join( q{ }, map { $_->safe_psql( 'postgres', $TABLES ) } $s1, $s2 ), '6 9', 
 is( query(q{SELECT * FROM widecol.on_shards('calls', 'SELECT v::text FROM widecol.verify(%L) v')}),
     q{}, 'the shards and their indexes are sound' );
 is( query('SET ROLE reader; SELECT count(*) FROM calls'), query('SELECT count(*) FROM plain'), 'grants still hold' );
+is( query(<<~'SQL'),                                      't', 'and so do those made on the shards' );
+    SELECT bool_and(result::boolean) FROM widecol.on_shards('calls', $$SELECT has_table_privilege('auditor', %L, 'SELECT')$$)
+    SQL
 
 query(q{SELECT widecol.on_shards('calls', 'ALTER FOREIGN TABLE %s ADD note text')});
 query( join q{}, map { <<~"SQL" } qw(calls plain) );
@@ -225,6 +248,28 @@ query( join q{}, map { <<~"SQL" } qw(calls plain) );
     DELETE FROM $_ WHERE peer = 'q9';
     SQL
 same_rows( $node, 'TABLE calls', 'TABLE plain', 'a new column, and writes across shards' );
+
+$s1->safe_psql( 'postgres', q{CREATE TYPE mood AS ENUM ('sad')} );
+sql_fails(
+    $node, <<~'SQL', qr/42804: type public.mood .* is defined differently/, 'a type must be the same on a shard' );
+    BEGIN;
+    CREATE TYPE mood AS ENUM ('sad', 'glad');
+    CREATE FOREIGN TABLE moods (k integer, m mood) SERVER widecol OPTIONS (rowkey 'k');
+    INSERT INTO moods VALUES (1, 'glad');
+    SELECT widecol.distribute('moods', '{s1}', '{}');
+    SQL
+
+query( sprintf <<~'SQL', $node->host, $node->port );
+    CREATE SERVER here FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '%s', port '%d', dbname 'postgres');
+    CREATE USER MAPPING FOR CURRENT_USER SERVER here;
+    SQL
+is( query(<<~'SQL'), "\n\n1|a", 'the coordinator can hold a shard of an indexed table itself' );
+    CREATE FOREIGN TABLE near (k integer, v text) SERVER widecol OPTIONS (rowkey 'k');
+    INSERT INTO near VALUES (1, 'a');
+    SELECT widecol.create_index('near', 'by_v', '{v}');
+    SELECT widecol.distribute('near', '{here}', '{}');
+    TABLE near;
+    SQL
 
 # A dump of the coordinator gives a table on the same shards.
 query('CREATE DATABASE restored');

@@ -160,6 +160,10 @@ same_rows( $node, 'TABLE t', 'TABLE plain', 'reads go on during a move' );
 my $others = 'UPDATE %1$s SET v = -1 WHERE k < 500 OR k >= 1000; INSERT INTO %1$s VALUES (2, 2), (2002, 2)';
 is( ask( $writer, 'BEGIN;' . sprintf( $others, 't' ) . '; COMMIT' ), q{}, 'so do writes to other ranges' );
 query( sprintf $others, 'plain' );
+
+# The sixth run is the one for which the plan cache would try a generic plan.
+is( ask( $writer, 'PREPARE touch (integer) AS UPDATE t SET v = v WHERE k = $1' . '; EXECUTE touch(2)' x 7 ),
+    q{}, 'prepared ones too' );
 my $held = 'UPDATE %1$s SET v = -2 WHERE k BETWEEN 600 AND 700; INSERT INTO %1$s VALUES (602, 2);';
 send_sql( $writer, sprintf $held, 't' );
 wait_until( $node, q{EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'relation')} );
@@ -259,7 +263,11 @@ query(<<~'SQL');
     CREATE FOREIGN TABLE history (k integer, v text, at timestamptz)
         SERVER widecol OPTIONS (rowkey 'k', timestamp_column 'at', versions '3', keep_deleted_cells 'true');
     INSERT INTO history VALUES (1, 'deleted', '2020-01-01');
+    INSERT INTO history VALUES (-1, NULL, '2020-01-01'), (-2, NULL, '2020-01-01');
     DELETE FROM history;
+    INSERT INTO history VALUES (-2, NULL, '2022-01-01');
+    DELETE FROM history;
+    INSERT INTO history VALUES (-2, 'again', '2023-01-01');
     INSERT INTO history SELECT i, repeat(md5(i::text), 3000) FROM generate_series(2, 200) i;
     CREATE TABLE history_model AS SELECT k, md5(v), at FROM history;
     SELECT widecol.distribute('history', '{s1}', '{}');
@@ -267,10 +275,10 @@ query(<<~'SQL');
 my $old = open_session($node);
 ask( $old, 'BEGIN; SELECT count(*) FROM t' );
 query(q{SELECT widecol.move_shard('history', 1, 's2')});
-is( ask( $old, 'SELECT count(*) FROM history; COMMIT' ), 199, 'a large shard shows to an older snapshot' );
+is( ask( $old, 'SELECT count(*) FROM history; COMMIT' ), 200, 'a large shard shows to an older snapshot' );
 close_session($old);
 same_rows( $node, 'SELECT k, md5(v), at FROM history', 'TABLE history_model', 'it is whole' );
-is( $s2->safe_psql( 'postgres', q{SET widecol.as_of = '2021-01-01'; SELECT k, v FROM history_1} ),
-    '1|deleted', 'and has its deleted cells' );
+is( $s2->safe_psql( 'postgres', q{SET widecol.as_of = '2021-01-01'; SELECT k, v FROM history_1 ORDER BY k} ),
+    "-2|\n-1|\n1|deleted", 'and has its deleted cells and keys' );
 
 done_testing();
