@@ -35,6 +35,7 @@ typedef struct Offer
 {
 	RelOptInfo *input;
 	const ScanRel *scanrel;
+	bool is_grouped;
 	List *columns; /* Vars ... */
 	List *grains;  /* ... and the TimeGrain that is needed of each */
 	List *calls;   /* Aggrefs ... */
@@ -134,7 +135,7 @@ plan_filter(const Offer *offer, List *clauses, List **exprs)
 }
 
 static List *
-path_private(PlannerInfo *root, const Offer *offer, List *having)
+path_private(const Offer *offer, List *having)
 {
 	const Access *access = &offer->scanrel->access;
 	List *exprs = NIL;
@@ -152,8 +153,8 @@ path_private(PlannerInfo *root, const Offer *offer, List *having)
 
 		calls = lappend(calls, list_make2(list_nth(offer->plans, foreach_current_index(cell)), own));
 	}
-	plan = list_make5(makeInteger(SCAN_AGGREGATE), access->keys.program, filter,
-					  makeBoolean(root->parse->groupClause != NIL), attnums);
+	plan =
+		list_make5(makeInteger(SCAN_AGGREGATE), access->keys.program, filter, makeBoolean(offer->is_grouped), attnums);
 	plan = lappend(lappend(plan, offer->grains), calls);
 	return list_make5(makeInteger(SCAN_AGGREGATE), plan, list_make2(access->keys.exprs, exprs),
 					  list_concat_copy(offer->columns, offer->calls), having);
@@ -250,7 +251,7 @@ create_scan_path(PlannerInfo *root, const Offer *offer, RelOptInfo *output, Path
 #if PG_VERSION_NUM >= 170000
 													NIL,
 #endif
-													path_private(root, offer, having));
+													path_private(offer, having));
 
 	path->parallel_aware = parallel != NULL;
 	path->parallel_workers = parallel != NULL ? parallel->parallel_workers : 0;
@@ -265,6 +266,13 @@ group_clause(const PlannerInfo *root)
 #else
 	return root->parse->groupClause;
 #endif
+}
+
+/* All of them, also those that group_clause() leaves out as redundant. */
+static List *
+group_exprs(const PlannerInfo *root, const GroupPathExtraData *extra)
+{
+	return get_sortgrouplist_exprs(root->parse->groupClause, extra->targetList);
 }
 
 /* What a Finalize Aggregate needs from below to give "target" and check "having". */
@@ -297,10 +305,9 @@ partial_target(PlannerInfo *root, const PathTarget *target, Node *having)
 
 /* The scan evaluates a grouping expression once for many rows.  The plan above sees a column only through those. */
 static bool
-add_partial_outputs(PlannerInfo *root, Offer *offer, const PathTarget *target, const GroupPathExtraData *extra)
+add_partial_outputs(Offer *offer, const PathTarget *target, List *grouped_by)
 {
 	Node *exprs = (Node *) target->exprs;
-	List *grouped_by = get_sortgrouplist_exprs(root->parse->groupClause, extra->targetList);
 	ListCell *cell;
 
 	if (contain_volatile_functions(exprs) || contain_subplans(exprs) || expression_returns_set(exprs) ||
@@ -320,7 +327,7 @@ add_grouped_paths(PlannerInfo *root, Offer *offer, RelOptInfo *output, const Gro
 	double groups;
 	Path *scan;
 
-	if (!(extra->flags & GROUPING_CAN_PARTIAL_AGG) || !add_partial_outputs(root, offer, target, extra))
+	if (!(extra->flags & GROUPING_CAN_PARTIAL_AGG) || !add_partial_outputs(offer, target, group_exprs(root, extra)))
 		return;
 	scan = create_scan_path(root, offer, output, target, NIL, NULL);
 	groups =
@@ -340,6 +347,31 @@ add_grouped_paths(PlannerInfo *root, Offer *offer, RelOptInfo *output, const Gro
 									  clause, (List *) extra->havingQual, &costs, groups));
 }
 
+/* DISTINCT is a GROUP BY without aggregates.  Where it is of a key prefix, the plain scan can skip instead. */
+static void
+add_distinct_path(PlannerInfo *root, Offer *offer, RelOptInfo *output)
+{
+#if PG_VERSION_NUM >= 160000
+	List *clause = root->processed_distinctClause;
+#else
+	List *clause = root->parse->distinctClause;
+#endif
+	PathTarget *target = offer->input->cheapest_total_path->pathtarget;
+	int nparts = keyorder_prefix_holding(root, offer->input, &offer->scanrel->columns, root->distinct_pathkeys);
+	double groups;
+	Path *scan;
+
+	if (clause == NIL || root->parse->hasDistinctOn || root->parse->hasTargetSRFs || !grouping_is_hashable(clause) ||
+		!add_partial_outputs(offer, target, target->exprs))
+		return;
+	if (nparts > 0 && nparts < offer->scanrel->columns.table->schema->nkeys)
+		return;
+	scan = create_scan_path(root, offer, output, target, NIL, NULL);
+	groups = estimate_num_groups(root, target->exprs, offer->input->rows, NULL, NULL);
+	add_path(output, (Path *) create_agg_path(root, output, scan, target, AGG_HASHED, AGGSPLIT_SIMPLE, clause, NIL,
+											  NULL, Min(groups, scan->rows)));
+}
+
 static void
 add_plain_path(PlannerInfo *root, Offer *offer, RelOptInfo *output, List *having)
 {
@@ -353,7 +385,7 @@ add_partial_paths(PlannerInfo *root, Offer *offer, RelOptInfo *output, const Gro
 {
 	List *parallel = offer->input->partial_pathlist;
 
-	if (!add_partial_outputs(root, offer, output->reltarget, extra))
+	if (!add_partial_outputs(offer, output->reltarget, group_exprs(root, extra)))
 		return;
 	if (extra->patype == PARTITIONWISE_AGGREGATE_PARTIAL)
 		add_path(output, create_scan_path(root, offer, output, output->reltarget, NIL, NULL));
@@ -364,9 +396,9 @@ add_partial_paths(PlannerInfo *root, Offer *offer, RelOptInfo *output, const Gro
 static void
 get_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output, void *extra)
 {
-	Offer offer = {.input = input};
+	Offer offer = {.input = input, .is_grouped = stage == UPPERREL_DISTINCT || root->parse->groupClause != NIL};
 
-	if (stage != UPPERREL_GROUP_AGG && stage != UPPERREL_PARTIAL_GROUP_AGG)
+	if (stage != UPPERREL_GROUP_AGG && stage != UPPERREL_PARTIAL_GROUP_AGG && stage != UPPERREL_DISTINCT)
 		return;
 	if (!widecol_settings.enable_pushdown || root->parse->groupingSets != NIL || reads_ends_only(output) ||
 		may_be_rechecked(root) || IS_DUMMY_REL(input))
@@ -374,7 +406,9 @@ get_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 	offer.scanrel = scanrel_of(input);
 	if (offer.scanrel == NULL || !reads_exact_rows(input, offer.scanrel))
 		return;
-	if (stage == UPPERREL_PARTIAL_GROUP_AGG)
+	if (stage == UPPERREL_DISTINCT)
+		add_distinct_path(root, &offer, output);
+	else if (stage == UPPERREL_PARTIAL_GROUP_AGG)
 		add_partial_paths(root, &offer, output, extra);
 	else if (root->parse->groupClause != NIL)
 		add_grouped_paths(root, &offer, output, extra);

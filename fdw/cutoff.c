@@ -11,6 +11,7 @@
 #endif
 #include "fdw/cutoff.h"
 #include "fdw/filter_match.h"
+#include "fdw/projection.h"
 #include "fdw/rowscan.h"
 #include "lib/binaryheap.h"
 #include "miscadmin.h"
@@ -25,9 +26,6 @@
 
 /* Under a higher LIMIT, too many rows would pass before the filter is of use. */
 #define MAX_WANTED 10000
-
-/* With fewer rows than this, reading each one beats decoding the vector. */
-#define VECTOR_MIN_ROWS 24
 
 /* The plan is a filter's step, and a list of these integers. */
 typedef enum CutoffField

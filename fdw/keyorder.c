@@ -143,6 +143,18 @@ add_part(Ordering *ordering, PlannerInfo *root, RelOptInfo *rel, const KeyColumn
 	return true;
 }
 
+/* The planner keeps only rising pathkeys for merge joins, though two tables can merge on "a, b DESC" as well. */
+static List *
+useful_pathkeys(PlannerInfo *root, RelOptInfo *rel, List *pathkeys)
+{
+	int useful = list_length(truncate_useless_pathkeys(root, rel, pathkeys));
+
+	while (useful > 0 && useful < list_length(pathkeys) && rel->has_eclass_joins &&
+		   eclass_useful_for_merging(root, list_nth_node(PathKey, pathkeys, useful)->pk_eclass, rel))
+		useful++;
+	return list_truncate(pathkeys, useful);
+}
+
 List *
 keyorder_pathkeys(PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns, uint32 fixed, KeyOrder order)
 {
@@ -159,7 +171,7 @@ keyorder_pathkeys(PlannerInfo *root, RelOptInfo *rel, const KeyColumns *columns,
 			break;
 		pass_fixed_parts(&ordering, root, rel, columns, fixed);
 	}
-	return truncate_useless_pathkeys(root, rel, ordering.pathkeys);
+	return useful_pathkeys(root, rel, ordering.pathkeys);
 }
 
 int

@@ -7,9 +7,6 @@
 #include "fdw/projection.h"
 #include "utils/memutils.h"
 
-/* With fewer rows than this, reading each one beats decoding whole vectors. */
-#define VECTOR_MIN_ROWS 24
-
 typedef enum Shape
 {
 	SHAPE_SINGLE,  /* read value by value */

@@ -12,6 +12,9 @@
 
 #include "fdw/tuple.h"
 
+/* With fewer rows than this, reading each one beats decoding whole vectors. */
+#define VECTOR_MIN_ROWS 24
+
 typedef struct Projection Projection;
 
 /* Lives in the current memory context. */

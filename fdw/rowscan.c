@@ -41,6 +41,12 @@ typedef struct RowScan
 	bool started;
 	bool finished;
 
+	/* The columns that are read only for rows which pass the executor's quals; or NULL. */
+	Projection *late;
+	Batch late_chunk;
+	int late_rows;	   /* read from that chunk so far ... */
+	int late_expected; /* ... and from the one before */
+
 	int distinct_parts;
 	int distinct_row; /* the one that was returned for its prefix, or -1 */
 
@@ -51,6 +57,7 @@ typedef struct RowScan
 } RowScan;
 
 static TupleTableSlot *execute_bare_scan(PlanState *node);
+static TupleTableSlot *execute_late_scan(PlanState *node);
 
 static List *
 plan_private(const ForeignScanState *node, RowScanPrivate member)
@@ -103,32 +110,69 @@ value_of(const Expr *expr, ExprState *state, ForeignScanState *node)
 }
 
 static void
-narrow_maps(RowScan *scan, ForeignScanState *node)
+narrow_map(Projection *projection, ForeignScanState *node, AttrNumber attnum)
 {
 	ListCell *map;
 	ListCell *cell;
 
 	forboth(map, plan_private(node, ROWSCAN_MAPS), cell, plan_exprs(node, ROWSCAN_QUALIFIERS))
 	{
-		NullableDatum qualifier = value_of(lfirst(cell), state_of(lfirst(cell), node), node);
+		NullableDatum qualifier;
 
-		projection_narrow_map(scan->projection, (AttrNumber) lfirst_int(map),
-							  qualifier.isnull ? NULL : DatumGetTextPCopy(qualifier.value));
+		if (lfirst_int(map) != attnum)
+			continue;
+		qualifier = value_of(lfirst(cell), state_of(lfirst(cell), node), node);
+		projection_narrow_map(projection, attnum, qualifier.isnull ? NULL : DatumGetTextPCopy(qualifier.value));
 	}
 }
 
+/* Whether ExecScan() would have no recheck to do, and no system column to fill in. */
+static bool
+can_replace_exec_scan(const ForeignScanState *node)
+{
+	return node->ss.ps.state->es_epq_active == NULL && !((ForeignScan *) node->ss.ps.plan)->fsSystemCol;
+}
+
+/* The positions in the scan's tuple that the executor's quals read; NULL to read all before them. */
+static Bitmapset *
+early_positions(const ForeignScanState *node)
+{
+	Bitmapset *positions = NULL;
+	ListCell *cell;
+
+	if (node->ss.ps.qual == NULL || !can_replace_exec_scan(node))
+		return NULL;
+	foreach(cell, pull_var_clause((Node *) node->ss.ps.plan->qual, PVC_RECURSE_PLACEHOLDERS))
+	{
+		if (lfirst_node(Var, cell)->varattno <= 0)
+			return NULL;
+		positions = bms_add_member(positions, lfirst_node(Var, cell)->varattno - 1);
+	}
+	return positions;
+}
+
 static void
-begin_projection(RowScan *scan, ForeignScanState *node)
+begin_projection(RowScan *scan, ForeignScanState *node, int eflags)
 {
 	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
 	bool packed = ((ForeignScan *) node->ss.ps.plan)->fdw_scan_tlist != NIL;
 	List *attnums = plan_private(node, ROWSCAN_ATTNUMS);
+	Bitmapset *early = early_positions(node);
 	ListCell *cell;
 
 	scan->projection = projection_create(scan->table);
 	foreach(cell, attnums)
-		projection_add(scan->projection, (AttrNumber) lfirst_int(cell),
-					   packed ? foreach_current_index(cell) : lfirst_int(cell) - 1);
+	{
+		AttrNumber attnum = (AttrNumber) lfirst_int(cell);
+		int position = packed ? foreach_current_index(cell) : attnum - 1;
+		Projection **projection = early == NULL || bms_is_member(position, early) ? &scan->projection : &scan->late;
+
+		if (*projection == NULL)
+			*projection = projection_create(scan->table);
+		projection_add(*projection, attnum, position);
+		if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
+			narrow_map(*projection, node, attnum);
+	}
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
 }
 
@@ -163,11 +207,10 @@ begin_scan(ForeignScanState *node, int eflags)
 		scan->count_state = state_of(linitial(limit), node);
 		scan->offset_state = state_of(lsecond(limit), node);
 	}
-	begin_projection(scan, node);
-	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
-		narrow_maps(scan, node);
-	if (node->ss.ps.qual == NULL && node->ss.ps.ps_ProjInfo == NULL && node->ss.ps.state->es_epq_active == NULL &&
-		!((ForeignScan *) node->ss.ps.plan)->fsSystemCol)
+	begin_projection(scan, node, eflags);
+	if (scan->late != NULL)
+		node->ss.ps.ExecProcNode = execute_late_scan;
+	else if (node->ss.ps.qual == NULL && node->ss.ps.ps_ProjInfo == NULL && can_replace_exec_scan(node))
 		node->ss.ps.ExecProcNode = execute_bare_scan;
 }
 
@@ -315,6 +358,9 @@ next_chunk(RowScan *scan, ForeignScanState *node)
 		enter_chunk(scan, &chunk);
 	} while (scan->left == 0);
 	projection_set_batch(scan->projection, scan->scanner, &chunk, scan->left);
+	scan->late_chunk = chunk;
+	scan->late_expected = scan->late_rows;
+	scan->late_rows = 0;
 	return true;
 }
 
@@ -353,6 +399,39 @@ execute_bare_scan(PlanState *node)
 	slot = iterate_scan((ForeignScanState *) node);
 	MemoryContextSwitchTo(caller);
 	return slot;
+}
+
+/* A chunk that turns out to have many such rows changes over to vectors. */
+static void
+read_late_columns(RowScan *scan, TupleTableSlot *slot)
+{
+	if (scan->late_rows == 0 || scan->late_rows == VECTOR_MIN_ROWS)
+		projection_set_batch(scan->late, scan->scanner, &scan->late_chunk, Max(scan->late_rows, scan->late_expected));
+	scan->late_rows++;
+	projection_read(scan->late, row_at(scan, scan->at - scan->step), slot->tts_values, slot->tts_isnull);
+}
+
+/* Stands in for ExecScan(), so that a row which fails the quals costs only the columns that they name. */
+static TupleTableSlot *
+execute_late_scan(PlanState *node)
+{
+	ExprContext *econtext = node->ps_ExprContext;
+	TupleTableSlot *slot;
+	MemoryContext caller;
+
+	for (;;)
+	{
+		slot = econtext->ecxt_scantuple = execute_bare_scan(node);
+		if (TTS_EMPTY(slot))
+			return node->ps_ProjInfo != NULL ? ExecClearTuple(node->ps_ResultTupleSlot) : slot;
+		if (ExecQual(node->qual, econtext))
+			break;
+		InstrCountFiltered1(node, 1);
+	}
+	caller = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
+	read_late_columns(((ForeignScanState *) node)->fdw_state, slot);
+	MemoryContextSwitchTo(caller);
+	return node->ps_ProjInfo != NULL ? ExecProject(node->ps_ProjInfo) : slot;
 }
 
 Scanner *

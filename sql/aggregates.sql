@@ -64,6 +64,10 @@ SELECT query, compare.* FROM (VALUES
     ('SELECT sum(n) FROM %s WHERE n + s = 4'),
     ('SELECT sum(n) FROM %s WHERE now() IS NULL')) queries (query), compare(query);
 
+-- DISTINCT groups in the store as well.
+SELECT counter('Relation', format(query, 't')), differences
+FROM unnest(ARRAY['SELECT DISTINCT upper(g), s FROM %s', 'SELECT DISTINCT g FROM %s ORDER BY 1 DESC LIMIT 2']) query, compare(query);
+
 -- Whole blocks are answered from their bounds, and a write makes only its own block be read.
 SELECT counter('Blocks Read', 'SELECT count(*), sum(n), avg(price), max(f) FROM t');
 UPDATE t SET n = -5 WHERE k = 700;

@@ -92,6 +92,21 @@ SET widecol.as_of = '2021-01-01';
 EXECUTE last_price;
 RESET widecol.as_of;
 
+-- Rows that fail a qual of the executor's cost no block of another family.
+:twins('two', $$k integer, v integer, note text OPTIONS (family 'notes')$$, $$rowkey 'k', blocksize '2kB'$$,
+       'SELECT i, i * 7, md5(i::text) FROM generate_series(1, 3000) i');
+CREATE FUNCTION pg_temp.blocks(query text) RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    plan jsonb;
+BEGIN
+    EXECUTE 'EXPLAIN (ANALYZE, FORMAT JSON) ' || query INTO plan;
+    RETURN plan -> 0 -> 'Plan' -> 'Blocks Read';
+END $$;
+SELECT pg_temp.blocks('SELECT note FROM two WHERE v + 1 = 8') - pg_temp.blocks('SELECT v FROM two WHERE v + 1 = 8');
+SET twins.labels = 'Rows Removed by Filter';
+:ask('SELECT note FROM two WHERE v + 1 = 8');
+:ask('SELECT note || k FROM two WHERE (v + k) % 400 < k / 10 ORDER BY k DESC');
+
 -- An index shows NULL for an included cell that is deleted, whether or not the index is flushed.
 CREATE FOREIGN TABLE covered (k integer, a integer, b integer) SERVER widecol OPTIONS (rowkey 'k');
 INSERT INTO covered SELECT i, i, i FROM generate_series(1, 5000) i;

@@ -92,6 +92,13 @@ ANALYZE only_nine;
 :ask('SELECT DISTINCT ON (phone) phone, at FROM calls ORDER BY phone, secs, at');
 :ask('SELECT DISTINCT phone, secs FROM calls');
 
+-- Two tables merge in key order, also where its directions differ.
+SET enable_hashjoin = off;
+SET enable_nestloop = off;
+:ask('SELECT sum(x.secs * y.secs) FROM calls x JOIN calls y USING (phone, at)');
+RESET enable_hashjoin;
+RESET enable_nestloop;
+
 -- Salt does not show in the order.
 :twins('salted', 'a integer, b integer', $$rowkey 'a, b', salt_buckets '8'$$,
        'SELECT * FROM generate_series(1, 3) a, generate_series(1, 3000) b');

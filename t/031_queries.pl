@@ -119,6 +119,7 @@ sub select_query {
         ("SELECT @{[ columns('t') ]} FROM @{[ source() ]} @{[ key_order() ]} @{[ limit() ]}") x 3,
         "SELECT @{[ aggregates() ]} FROM @{[ source() ]}",
         "SELECT $group, @{[ aggregates() ]} FROM @{[ source() ]} GROUP BY $group " . pick( q{}, 'HAVING count(*) > 3' ),
+        "SELECT DISTINCT @{[ columns('t') ]} FROM @{[ source() ]}",
         "SELECT DISTINCT $group FROM @{[ source() ]}",
         "SELECT $group FROM @{[ source() ]} GROUP BY $group @{[ sort_by( split /, /, $group ) ]} @{[ limit() ]}",
         "SELECT DISTINCT ON (a) a, b, s FROM @{[ source() ]} @{[ sort_by(qw(a b)) ]}",

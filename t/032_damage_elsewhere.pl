@@ -17,9 +17,9 @@ $node->safe_psql( 'postgres', <<~'SQL' );
 sql_fails( $node, 'SELECT * FROM t WHERE a = 150', qr/XX001/, 'the upper region is damaged' );
 
 my %answers = (
-    'SELECT count(*) FROM t WHERE a < 50 AND v = 3'                           => 500,
-    'SELECT count(*) FROM t WHERE a < 50 AND b = 3'                           => 50,
-    'SELECT count(*) FROM t WHERE a = (SELECT 7)'                             => 100,
+    'SELECT count(*) FROM t WHERE a < 50 AND v = 3'                            => 500,
+    'SELECT count(*) FROM t WHERE a < 50 AND b = 3'                            => 50,
+    'SELECT count(*) FROM t WHERE a = (SELECT 7)'                              => 100,
     'SELECT count(*) FROM (SELECT v, sum(b) FROM t WHERE a < 50 GROUP BY v) g' => 10,
 );
 is( $node->safe_psql( 'postgres', $_ ), $answers{$_}, $_ ) for sort keys %answers;
