@@ -55,7 +55,7 @@ install_packaging_packages() {
 conda_pg_config() {
 	local prefix=${WIDECOL_CONDA:-$PWD/build/conda}/$1
 	[[ -x $prefix/bin/pg_config ]] ||
-		micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "postgresql=$1" >&2 ||
+		micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge "postgresql=$1" >/dev/null ||
 		return
 	echo "$prefix/bin/pg_config"
 }

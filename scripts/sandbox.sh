@@ -55,7 +55,7 @@ copy_installation() {
 # conda writes the prefix into the binaries, so they cannot be moved. Its headers want xlocale.h, which glibc dropped.
 copy_conda_environment() {
 	micromamba env export --explicit --prefix "$1" >"$stage/packages.txt"
-	micromamba create --quiet --yes --prefix "$stage$1" --file "$stage/packages.txt" >/dev/null
+	micromamba create --yes --prefix "$stage$1" --file "$stage/packages.txt" >/dev/null
 	echo '#include <locale.h>' >"$stage/include/xlocale.h"
 }
 
