@@ -107,6 +107,23 @@ CREATE FUNCTION widecol.shard_promises(rel regclass) RETURNS SETOF text
 $$;
 COMMENT ON FUNCTION widecol.shard_promises(regclass) IS 'internal: the columns and constraints of a table';
 
+CREATE FUNCTION widecol.shard_stand_ins(rel regclass, OUT ttl bigint, OUT min_versions integer) RETURNS SETOF record
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'widecol_shard_stand_ins';
+COMMENT ON FUNCTION widecol.shard_stand_ins(regclass) IS 'internal: the dropped columns that have lifetimes of their own';
+
+CREATE FUNCTION widecol.shard_stand_in_sql(rel regclass, copy text, adding boolean) RETURNS text
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(string_agg(format(
+        CASE WHEN adding THEN 'ALTER FOREIGN TABLE %s ADD %I integer OPTIONS (family ''%2$s''), OPTIONS (ADD "%2$s.ttl" %3$L, '
+                              'ADD "%2$s.min_versions" %4$L, ADD "%2$s.versions" %5$L);'
+             ELSE 'ALTER FOREIGN TABLE %s DROP %I;' END,
+        copy, 'widecol_dropped_' || number, coalesce(ttl || ' microseconds', 'forever'), min_versions,
+        greatest(min_versions, 1)), '' ORDER BY number), '')
+    FROM widecol.shard_stand_ins(rel) WITH ORDINALITY s (ttl, min_versions, number)
+$$;
+COMMENT ON FUNCTION widecol.shard_stand_in_sql(regclass, text, boolean) IS
+    'internal: SQL that adds to a copy, or drops, the columns that stand in for those';
+
 CREATE FUNCTION widecol.shard_table_sql(rel regclass, copy text, server name) RETURNS text
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
     SET datestyle = ISO SET intervalstyle = postgres SET extra_float_digits = 3 AS $$
@@ -115,6 +132,7 @@ CREATE FUNCTION widecol.shard_table_sql(rel regclass, copy text, server name) RE
            || (SELECT coalesce(string_agg(format('ALTER FOREIGN TABLE %s ADD CONSTRAINT %I %s;', copy, conname,
                                                  pg_get_constraintdef(oid)), ''), '')
                FROM pg_constraint WHERE conrelid = rel AND contype = 'c' AND conname <> 'widecol_shard_range')
+           || widecol.shard_stand_in_sql(rel, copy, true)
     FROM pg_foreign_table WHERE ftrelid = rel
 $$;
 COMMENT ON FUNCTION widecol.shard_table_sql(regclass, text, name) IS 'internal: SQL that creates an empty copy of a table';

@@ -115,6 +115,8 @@ BEGIN
         resume := widecol.shard_ask(server, format('SELECT widecol.shard_import(%L, %L)', remote, page));
         EXIT WHEN resume IS NULL;
     END LOOP;
+    command := widecol.shard_ask(origin, format('SELECT widecol.shard_stand_in_sql(%L, %L, false)', source, remote));
+    PERFORM widecol.shard_ask(server, command) WHERE command <> '';
     FOR command IN SELECT widecol.shard_ask(origin, format('SELECT widecol.shard_index_sql(%L, %L)', source, remote)) LOOP
         PERFORM widecol.shard_ask(server, command);
     END LOOP;

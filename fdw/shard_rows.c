@@ -18,6 +18,7 @@
 #include "catalog/catalog.h"
 #include "commands/tablecmds.h"
 #include "fdw/tuple.h"
+#include "funcapi.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/hlog.h"
@@ -35,6 +36,7 @@
 #define PAGE_BYTES (8 * 1024 * 1024)
 #define RECORD_BYTES (1024 * 1024)
 
+PG_FUNCTION_INFO_V1(widecol_shard_stand_ins);
 PG_FUNCTION_INFO_V1(widecol_shard_export);
 PG_FUNCTION_INFO_V1(widecol_shard_import);
 PG_FUNCTION_INFO_V1(widecol_shard_seal);
@@ -52,7 +54,8 @@ typedef struct Export
 	ShardBound low;
 	ShardBound high;
 	FmgrInfo *compare; /* NULL where the range of keys is exact */
-	uint32 *numbers;   /* by slot; 0 for the marker and dropped columns */
+	uint32 *numbers;   /* by slot; 0 for the marker, and dropped columns that have no stand-in */
+	uint32 nlive;	   /* the numbers from here on are stand-ins */
 	Scanner *scanner;
 	Bytes key;
 	int64 last_stamp;
@@ -80,6 +83,60 @@ slots_by_number(const WideTable *table, int **slots)
 			(*slots)[count++] = slot > table->schema->nkeys ? slot : -1;
 	}
 	return count;
+}
+
+static const Retention *
+current_rule(const Schema *schema, int slot)
+{
+	return &schema->columns[slot].rules[schema->columns[slot].nrules - 1];
+}
+
+/*
+ * A dropped column's cells still keep their rows alive.  They go as puts of the key
+ * alone if those expire alike.  These slots' do not, so the new table has a column
+ * to stand in for each, which is dropped once it is filled.
+ */
+static List *
+stand_in_slots(const WideTable *table)
+{
+	const Schema *schema = table->schema;
+	const Retention *marker = current_rule(schema, schema_marker_slot(schema));
+	Bitmapset *live = NULL;
+	List *dropped = NIL;
+	int *slots;
+
+	for (int number = slots_by_number(table, &slots) - 1; number > 0; number--)
+		live = bms_add_member(live, Max(slots[number], 0));
+	for (int slot = schema_marker_slot(schema) + 1; slot < schema->ncolumns; slot++)
+	{
+		if (!bms_is_member(slot, live) && schema->columns[slot].role != COLUMN_PASSIVE &&
+			(current_rule(schema, slot)->ttl != marker->ttl ||
+			 current_rule(schema, slot)->min_versions != marker->min_versions))
+			dropped = lappend_int(dropped, slot);
+	}
+	return dropped;
+}
+
+/* (rel): the ttl in microseconds, or NULL, and the min_versions of each stand-in. */
+Datum
+widecol_shard_stand_ins(PG_FUNCTION_ARGS)
+{
+	Relation rel = widetable_open(PG_GETARG_OID(0), AccessShareLock, true);
+	const WideTable *table = widetable_get(rel);
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, stand_in_slots(table))
+	{
+		const Retention *rule = current_rule(table->schema, lfirst_int(cell));
+		Datum values[2] = {Int64GetDatum(rule->ttl), Int32GetDatum(rule->min_versions)};
+		bool nulls[2] = {rule->ttl == TTL_FOREVER, false};
+
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	table_close(rel, NoLock);
+	PG_RETURN_VOID();
 }
 
 static ShardBound
@@ -195,14 +252,15 @@ compare_by_deletion(const void *a, const void *b)
 
 /*
  * Writes the history again: the versions that each delete hid, that delete, and
- * last the live ones.  A dropped column's cell still keeps its row alive, so it
- * goes as a put of the key alone.  The marker is the first cell of its row.
+ * last the live ones.  Of a dropped column, only the times of the live ones go.
+ * The marker is the first cell of its row.
  */
 static void
 export_cell(Export *export, int slot, const Bytes *qualifier, const VersionList *versions)
 {
 	uint32 number = export->numbers[slot];
 	size_t size = versions->count * sizeof(CellVersion);
+	bool has_values = number > 0 && number < export->nlive;
 	bool is_marker = slot == schema_marker_slot(export->table->schema);
 	int round = 0;
 	CellVersion *items;
@@ -218,13 +276,13 @@ export_cell(Export *export, int slot, const Bytes *qualifier, const VersionList 
 			deleted_at != NOT_DELETED && (i + 1 == versions->count || items[i + 1].deleted_at != deleted_at);
 
 		export->last_stamp = Max(export->last_stamp, items[i].seq);
-		if (number > 0)
+		if (has_values)
 			export_edit(export, number, qualifier, EDIT_PUT, items[i].value, items[i].ts);
 		else if (deleted_at == NOT_DELETED)
-			export_edit(export, 0, NULL, EDIT_PUT, value_of_int(0), items[i].ts);
+			export_edit(export, number, NULL, EDIT_PUT, value_of_int(0), items[i].ts);
 		else if (is_marker)
 			export_marker_edit(export, round, EDIT_PUT, items[i].ts);
-		if (delete_follows && number > 0)
+		if (delete_follows && has_values)
 			export_edit(export, number, qualifier, EDIT_DELETE, value_of_int(0), deleted_at);
 		else if (delete_follows && is_marker)
 			export_marker_edit(export, ++round, EDIT_DELETE, deleted_at);
@@ -336,6 +394,23 @@ make_page(const Export *export, TupleDesc desc, Bytes next)
 	return PointerGetDatum(cstring_to_text_with_len(page.data, page.len));
 }
 
+static void
+number_columns(Export *export)
+{
+	int *slots;
+	ListCell *cell;
+
+	export->numbers = palloc0(export->table->schema->ncolumns * sizeof(uint32));
+	export->nlive = slots_by_number(export->table, &slots);
+	for (uint32 number = 1; number < export->nlive; number++)
+	{
+		if (slots[number] >= 0)
+			export->numbers[slots[number]] = number;
+	}
+	foreach(cell, stand_in_slots(export->table))
+		export->numbers[lfirst_int(cell)] = export->nlive + foreach_current_index(cell);
+}
+
 /* (rel, start_key, end_key, resume): the caller keeps writers out from the first page to the last. */
 Datum
 widecol_shard_export(PG_FUNCTION_ARGS)
@@ -345,17 +420,11 @@ widecol_shard_export(PG_FUNCTION_ARGS)
 	Export export = {table, parse_bound(table, &fcinfo->args[1]), parse_bound(table, &fcinfo->args[2])};
 	KeyRange range = choose_range(&export);
 	View *view = view_open_latest(table->store);
-	int *slots;
 	Datum page;
 
 	if (!PG_ARGISNULL(3))
 		range.start = bytea_bytes(PG_GETARG_BYTEA_PP(3));
-	export.numbers = palloc0(table->schema->ncolumns * sizeof(uint32));
-	for (int number = slots_by_number(table, &slots) - 1; number > 0; number--)
-	{
-		if (slots[number] >= 0)
-			export.numbers[slots[number]] = number;
-	}
+	number_columns(&export);
 	initStringInfo(&export.record);
 	initStringInfo(&export.records);
 	export.context = CurrentMemoryContext;

@@ -205,6 +205,18 @@ for my $case (
     same_rows( $node, q{TABLE "Odd 'name'"}, 'TABLE model', "keys and counters under $options" );
 }
 
+query(<<~'SQL');
+    CREATE FOREIGN TABLE lasting (
+        k integer, tags jsonb OPTIONS (family 'long', qualifier '*'), brief text OPTIONS (family 'brief'), v text, at timestamptz
+    ) SERVER widecol OPTIONS (rowkey 'k', timestamp_column 'at', ttl '1 day', "long.ttl" 'forever', "brief.ttl" '1 hour');
+    INSERT INTO lasting VALUES (1, '{"a": 1, "b": 2}', NULL, NULL, '2020-01-01'), (2, NULL, 'x', NULL, NULL);
+    ALTER FOREIGN TABLE lasting DROP tags, DROP brief;
+    CREATE TABLE lasting_model AS TABLE lasting;
+    SELECT widecol.distribute('lasting', '{s1}', '{}');
+    SELECT widecol.move_shard('lasting', 1, 's2');
+    SQL
+same_rows( $node, 'TABLE lasting', 'TABLE lasting_model', 'a row that only a dropped family keeps alive moves too' );
+
 # The clock of this table runs years ahead of the shard's: it takes an empty page of rows with such a stamp.
 query(<<~'SQL');
     BEGIN;
