@@ -10,16 +10,21 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "common/hashfn.h"
 #include "executor/executor.h"
 #include "fdw/cells.h"
 #include "fdw/modify_state.h"
 #include "fdw/tuple.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 #include "utils/tuplestore.h"
+
+/* A DELETE spills its writes at least once in this many cells. */
+#define UNSPILLED_CELLS 65536
 
 /* A cell whose versions are being deleted. */
 typedef struct DoomedCell
@@ -55,6 +60,7 @@ struct CellsWriter
 	AttrNumber whole_row;
 	StoredRow old;
 	DoomedCell cell;
+	HTAB *unspilled; /* hashes of the cells that it has come to since the last spill, or NULL */
 
 	/* The keys of the rows to check at the end, or NULL. */
 	Tuplestorestate *touched;
@@ -341,25 +347,47 @@ load_cell(CellsWriter *writer, int column, Bytes qualifier)
 	MemoryContextSwitchTo(caller);
 }
 
-/* While the cells of a row come in order, none of them has been written since the row was read. */
+/* A read of the row can miss the statement's own deletes so long as they are in other cells. */
+static void
+spill_if_revisited(CellsWriter *writer, int column, Bytes qualifier)
+{
+	uint64 of_key = hash_bytes_extended((const unsigned char *) writer->key.data, writer->key.len, column);
+	uint64 hash = hash_bytes_extended((const unsigned char *) qualifier.data, (int) qualifier.len, of_key);
+
+	if (writer->unspilled != NULL && (hash_search(writer->unspilled, &hash, HASH_FIND, NULL) != NULL ||
+									  hash_get_num_entries(writer->unspilled) >= UNSPILLED_CELLS))
+	{
+		rowwriter_spill(writer->editor.writer);
+		hash_destroy(writer->unspilled);
+		writer->unspilled = NULL;
+	}
+	if (writer->unspilled == NULL)
+	{
+		HASHCTL shape = {.keysize = sizeof(hash), .entrysize = sizeof(hash), .hcxt = writer->estate->es_query_cxt};
+
+		writer->unspilled = hash_create("widecol deleted cells", 16, &shape, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	}
+	hash_search(writer->unspilled, &hash, HASH_ENTER, NULL);
+}
+
 static void
 go_to_cell(CellsWriter *writer, bool same_key, int column, Bytes qualifier)
 {
 	const DoomedCell *cell = &writer->cell;
-	int order = column != cell->column ? column - cell->column : bytes_compare(qualifier, cell->qualifier);
 	RowWriter *rows = writer->editor.writer;
 
-	if (writer->alone && same_key && order == 0)
+	if (writer->alone && same_key && column == cell->column && bytes_equal(qualifier, cell->qualifier))
 		return;
 	write_doomed_cell(writer);
 	if (!same_key)
 		go_to_next_key(writer);
-	if (!writer->alone || !same_key || order < 0)
+	spill_if_revisited(writer, column, qualifier);
+	if (!same_key || !rowwriter_read_is_current(rows))
 	{
 		rowwriter_lock(rows, current_key(writer), ROWLOCK_EXCLUSIVE, LockWaitBlock);
 		if (IsolationUsesXactSnapshot() && rowwriter_fate(rows, current_key(writer)) == ROW_WRITTEN_BY_OTHERS)
 			rowwriter_refuse_stale_snapshot(false);
-		writer->old = rowwriter_read(rows, current_key(writer));
+		writer->old = rowwriter_read_spilled(rows, current_key(writer));
 	}
 	load_cell(writer, column, qualifier);
 }

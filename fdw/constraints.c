@@ -26,9 +26,10 @@ typedef struct PutChecks
 	ResultRelInfo *target;
 	const WideTable *table;
 	bool always;
-	bool sums;		   /* a check reads a counter, so it says nothing of the amount that a Put adds */
+	bool adds;		   /* a check reads a counter or a map, so it says nothing of the part that a Put adds */
 	Bitmapset *inputs; /* attnums; a Put that gives a plain value for each needs no read */
-	bool *generated;   /* NULL if no column is */
+	bool *generated;   /* by attnum - 1 */
+	bool any_generated;
 	TupleTableSlot *merged;
 	TupleTableSlot *put;
 } PutChecks;
@@ -70,6 +71,7 @@ constraints_check_update(ModifyState *state, TupleTableSlot *row, StoredRow old)
 {
 	EState *estate = state->node->ps.state;
 	Relation rel = state->target->ri_RelationDesc;
+	AttrNumber stamp = state->table->timestamp_attr;
 
 	if (state->partial_old_row)
 	{
@@ -93,7 +95,9 @@ constraints_check_update(ModifyState *state, TupleTableSlot *row, StoredRow old)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot move a row out of partition \"%s\"", RelationGetRelationName(rel)),
 						errdetail("PostgreSQL moves no rows out of a foreign table."),
-						errhint("DELETE the row and INSERT the new one.")));
+						bms_is_member(stamp, state->implied) && !state->assigned[stamp - 1]
+							? errhint("An UPDATE sets the timestamp_column to now. Assign that column its own value.")
+							: errhint("DELETE the row and INSERT the new one.")));
 	check_row(state->target, row, estate, CMD_UPDATE, state->target != state->node->rootResultRelInfo);
 }
 
@@ -117,6 +121,53 @@ cells_read_by(const WideTable *table, Node *expr)
 	return cells;
 }
 
+/* The table's CHECK constraints and its partition bound. */
+static List *
+conditions_of(Relation rel)
+{
+	const TupleConstr *constraints = RelationGetDescr(rel)->constr;
+	List *conditions = NIL;
+
+	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
+		conditions = lappend(conditions, stringToNode(constraints->check[i].ccbin));
+	return rel->rd_rel->relispartition ? lappend(conditions, RelationGetPartitionQual(rel)) : conditions;
+}
+
+Bitmapset *
+constraints_implied_inputs(ResultRelInfo *target, const WideTable *table)
+{
+	TupleDesc desc = RelationGetDescr(target->ri_RelationDesc);
+	AttrNumber stamp = table->timestamp_attr;
+	Bitmapset *implied = NULL;
+	Bitmapset *read;
+	List *rules;
+
+	for (int i = 0; i < table->natts; i++)
+	{
+		if (table->attrs[i].role == ATTR_MAP || table->attrs[i].role == ATTR_TIMESTAMP)
+			implied = bms_add_member(implied, i + 1);
+	}
+	if (implied == NULL || target->ri_WithCheckOptions != NIL)
+		return implied;
+	rules = conditions_of(target->ri_RelationDesc);
+	for (int i = 0; desc->constr != NULL && i < desc->constr->num_defval; i++)
+	{
+		if (TupleDescAttr(desc, desc->constr->defval[i].adnum - 1)->attgenerated != '\0')
+			rules = lappend(rules, stringToNode(desc->constr->defval[i].adbin));
+	}
+	read = cells_read_by(table, (Node *) rules);
+	if (stamp != InvalidAttrNumber && TupleDescAttr(desc, stamp - 1)->atttypid != TIMESTAMPTZOID)
+		read = bms_add_member(read, stamp);
+	implied = bms_int_members(implied, read);
+	return bms_is_empty(implied) ? NULL : implied;
+}
+
+static bool
+puts_add_to(const WideTable *table, int attnum)
+{
+	return table->attrs[attnum - 1].role == ATTR_COUNTER || table->attrs[attnum - 1].role == ATTR_MAP;
+}
+
 /* A condition on one plain cell holds for the merged row if it holds for the old one and for the Put. */
 static void
 add_condition(PutChecks *checks, Node *expr)
@@ -124,11 +175,10 @@ add_condition(PutChecks *checks, Node *expr)
 	Bitmapset *cells = cells_read_by(checks->table, expr);
 	int attnum;
 
-	if (bms_get_singleton_member(cells, &attnum) && checks->table->attrs[attnum - 1].role != ATTR_COUNTER &&
-		checks->table->attrs[attnum - 1].role != ATTR_MAP)
+	if (bms_get_singleton_member(cells, &attnum) && !puts_add_to(checks->table, attnum))
 		return;
 	for (attnum = bms_next_member(cells, -1); attnum >= 0; attnum = bms_next_member(cells, attnum))
-		checks->sums |= checks->table->attrs[attnum - 1].role == ATTR_COUNTER;
+		checks->adds |= puts_add_to(checks->table, attnum);
 	checks->inputs = bms_join(checks->inputs, cells);
 }
 
@@ -145,9 +195,7 @@ add_generated(PutChecks *checks, TupleDesc desc)
 		checks->inputs = bms_join(checks->inputs, cells_read_by(checks->table, stringToNode(expr->adbin)));
 		if (kind != ATTRIBUTE_GENERATED_STORED || checks->table->attrs[expr->adnum - 1].role == ATTR_KEY)
 			continue;
-		if (checks->generated == NULL)
-			checks->generated = palloc0(desc->natts * sizeof(bool));
-		checks->generated[expr->adnum - 1] = true;
+		checks->generated[expr->adnum - 1] = checks->any_generated = true;
 
 		/* A NULL here must delete the old cell. */
 		checks->inputs = bms_add_member(checks->inputs, expr->adnum);
@@ -162,6 +210,7 @@ constraints_plan_rows(ResultRelInfo *target, const WideTable *table)
 
 	checks->target = target;
 	checks->table = table;
+	checks->generated = palloc0(desc->natts * sizeof(bool));
 	if (desc->constr != NULL)
 		add_generated(checks, desc);
 	return checks;
@@ -170,15 +219,13 @@ constraints_plan_rows(ResultRelInfo *target, const WideTable *table)
 PutChecks *
 constraints_plan_puts(ResultRelInfo *target, const WideTable *table)
 {
-	Relation rel = target->ri_RelationDesc;
-	const TupleConstr *constraints = RelationGetDescr(rel)->constr;
+	List *conditions = conditions_of(target->ri_RelationDesc);
 	PutChecks *checks = constraints_plan_rows(target, table);
+	ListCell *cell;
 
 	checks->always = target->ri_WithCheckOptions != NIL;
-	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
-		add_condition(checks, stringToNode(constraints->check[i].ccbin));
-	if (rel->rd_rel->relispartition)
-		add_condition(checks, (Node *) RelationGetPartitionQual(rel));
+	foreach(cell, conditions)
+		add_condition(checks, lfirst(cell));
 	return checks->always || !bms_is_empty(checks->inputs) ? checks : NULL;
 }
 
@@ -241,13 +288,13 @@ constraints_check_put(PutChecks *checks, RowEditor *editor, EState *estate, Byte
 	static const char merges[] = "The key already has a row, and an INSERT merges with it.";
 	StoredRow old;
 
-	if (!checks->sums)
+	if (!checks->adds)
 		constraints_check(checks->target, *row, estate, CMD_INSERT);
 	if (put_settles_inputs(checks, *row))
 		return NULL;
 	rowwriter_lock(editor->writer, key, ROWLOCK_EXCLUSIVE, LockWaitBlock);
 	old = rowwriter_read(editor->writer, key);
-	if (old.scanner == NULL && checks->sums)
+	if (old.scanner == NULL && checks->adds)
 		constraints_check(checks->target, *row, estate, CMD_INSERT);
 	if (old.scanner == NULL)
 		return NULL;
@@ -262,11 +309,11 @@ constraints_check_put(PutChecks *checks, RowEditor *editor, EState *estate, Byte
 		tuple_read_row(checks->table, old.scanner, old.row, checks->put);
 		check_unseen_row(checks, checks->put, estate, merges);
 	}
-	if (checks->generated != NULL)
+	if (checks->any_generated)
 		ExecComputeStoredGenerated(checks->target, estate, checks->merged, CMD_INSERT);
 	check_unseen_row(checks, checks->merged, estate, merges);
-	if (checks->generated == NULL)
-		return NULL;
+	if (!checks->any_generated)
+		return checks->generated;
 
 	modify_alias_row(checks->put, *row);
 	for (int i = 0; i < checks->table->natts; i++)
@@ -297,15 +344,19 @@ constraints_settle_row(PutChecks *checks, RowEditor *editor, EState *estate, Byt
 	tuple_read_row(table, now.scanner, now.row, checks->put);
 	ExecMaterializeSlot(checks->put);
 	modify_alias_row(checks->merged, checks->put);
-	if (checks->generated != NULL)
+	if (checks->any_generated)
 		ExecComputeStoredGenerated(checks->target, estate, checks->merged, CMD_INSERT);
 	check_unseen_row(checks, checks->merged, estate, "The statement has written cells of such a row.");
 
-	for (int i = 0; checks->generated != NULL && i < table->natts; i++)
+	for (int i = 0; i < table->natts; i++)
 	{
 		stale[i] = checks->generated[i] && modify_column_differs(checks->put, checks->merged, i);
 		any_stale |= stale[i];
 	}
+
+	/* They go in under the timestamp that they were computed from. */
+	if (table->timestamp_attr != InvalidAttrNumber)
+		stale[table->timestamp_attr - 1] = true;
 	if (any_stale)
 		rowedit_update(editor, key, now, checks->merged, stale);
 }

@@ -8,6 +8,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "executor/executor.h"
+#include "executor/nodeModifyTable.h"
 #include "fdw/cells.h"
 #include "fdw/index.h"
 #include "fdw/modify.h"
@@ -191,11 +192,16 @@ find_assigned(ModifyState *state)
 {
 	const Bitmapset *columns = ExecGetUpdatedCols(state->target, state->node->ps.state);
 	int natts = state->table->natts;
+	int stamp = state->table->timestamp_attr - 1;
 
 	state->assigned = palloc0(2 * sizeof(bool) * natts);
 	state->changed = state->assigned + natts;
 	for (int i = bms_next_member(columns, -1); i >= 0; i = bms_next_member(columns, i))
 		state->assigned[i + FirstLowInvalidHeapAttributeNumber - 1] = true;
+
+	/* Or else the time of the write would take the place of the generated one. */
+	if (stamp >= 0 && TupleDescAttr(RelationGetDescr(state->target->ri_RelationDesc), stamp)->attgenerated != '\0')
+		state->assigned[stamp] = true;
 }
 
 static void
@@ -218,7 +224,10 @@ begin_modify(ModifyTableState *node, ResultRelInfo *target, List *fdw_private, i
 	state->partial_old_row = boolVal(linitial(fdw_private));
 	find_key_junk(state);
 	if (node->operation == CMD_UPDATE)
+	{
 		find_assigned(state);
+		state->implied = constraints_implied_inputs(target, state->table);
+	}
 	recheck_install(node);
 }
 
@@ -270,15 +279,97 @@ modify_shows_row(const ResultRelInfo *target)
 }
 
 static TupleTableSlot *
-with_timestamp(ModifyState *state, TupleTableSlot *row, int64 ts)
+with_value(ModifyState *state, TupleTableSlot *row, int i, Datum value)
 {
 	TupleTableSlot *copy = own_slot(state);
 
 	if (copy != row)
 		modify_alias_row(copy, row);
-	copy->tts_values[state->table->timestamp_attr - 1] = TimestampTzGetDatum(ts);
-	copy->tts_isnull[state->table->timestamp_attr - 1] = false;
+	copy->tts_tableOid = state->table->relid;
+	copy->tts_values[i] = value;
+	copy->tts_isnull[i] = false;
 	return copy;
+}
+
+static TupleTableSlot *
+with_timestamp(ModifyState *state, TupleTableSlot *row, int64 ts)
+{
+	int i = state->table->timestamp_attr - 1;
+	Oid type = TupleDescAttr(row->tts_tupleDescriptor, i)->atttypid;
+
+	if (type != TIMESTAMPTZOID)
+		domain_check(TimestampTzGetDatum(ts), false, type, &state->domain_checks, state->node->ps.state->es_query_cxt);
+	return with_value(state, row, i, TimestampTzGetDatum(ts));
+}
+
+/* A NULL that NOT NULL forbids is left for that check to find. */
+static bool
+lacks_value(const TupleTableSlot *row, int i)
+{
+	return row->tts_isnull[i] && !TupleDescAttr(row->tts_tupleDescriptor, i)->attnotnull;
+}
+
+/* Whether something sees a write's timestamp, which is then taken before the row is checked. */
+static bool
+shows_timestamp(const ModifyState *state)
+{
+	AttrNumber attnum = state->table->timestamp_attr;
+
+	return attnum != InvalidAttrNumber && (modify_shows_row(state->target) || bms_is_member(attnum, state->implied));
+}
+
+/* The target of an UPDATE may compute only the columns that depend on assigned ones. */
+static void
+generate_columns(ModifyState *state, TupleTableSlot *row)
+{
+	EState *estate = state->node->ps.state;
+
+	if (state->generator == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+
+		state->generator = makeNode(ResultRelInfo);
+		InitResultRelInfo(state->generator, state->target->ri_RelationDesc, 0, NULL, 0);
+		MemoryContextSwitchTo(caller);
+	}
+	ExecComputeStoredGenerated(state->generator, estate, row, CMD_INSERT);
+}
+
+/* Makes the row what a SELECT will show: a NULL map is empty, and generated columns follow that and the timestamp. */
+static TupleTableSlot *
+complete_row(ModifyState *state, TupleTableSlot *row)
+{
+	const TupleConstr *constraints = RelationGetDescr(state->target->ri_RelationDesc)->constr;
+
+	for (int i = 0; i < state->table->natts; i++)
+	{
+		if (state->table->attrs[i].role == ATTR_MAP && lacks_value(row, i))
+			row = with_value(state, row, i, mapcodec_finish(mapcodec_begin()));
+	}
+	if (row == state->own_slot && state->implied != NULL && constraints != NULL && constraints->has_generated_stored)
+		generate_columns(state, row);
+	return row;
+}
+
+static TupleTableSlot *
+complete_put(ModifyState *state, TupleTableSlot *row)
+{
+	RowWriter *writer = state->editor.writer;
+
+	if (shows_timestamp(state) && lacks_value(row, state->table->timestamp_attr - 1))
+	{
+		/* Two writers who both had to strengthen their locks would deadlock. */
+		tuple_encode_key(state->table, row->tts_values, row->tts_isnull, &state->key);
+		if (state->put_checks != NULL || state->skip_duplicates || state->refuse_duplicates)
+			rowwriter_lock(writer, modify_key(state), ROWLOCK_EXCLUSIVE, LockWaitBlock);
+		row = with_timestamp(state, row, rowwriter_take_timestamp(writer, modify_key(state)));
+	}
+	row = complete_row(state, row);
+
+	/* It was routed without those values. */
+	if (row == state->own_slot && state->target->ri_RelationDesc->rd_rel->relispartition)
+		ExecPartitionCheck(state->target, row, state->node->ps.state, true);
+	return row;
 }
 
 /* Returns false for a duplicate that is to be skipped. */
@@ -328,10 +419,12 @@ meet_first_row(ModifyState *state, EState *estate, const TupleTableSlot *row)
 	state->awaits_first_row = false;
 	if (state->node->ps.plan == NULL)
 		refuse_byte_order_mark(state, row);
-	if (state->skip_duplicates || state->refuse_duplicates || state->cells != NULL)
+	if (state->cells != NULL)
 		return;
 	caller = MemoryContextSwitchTo(estate->es_query_cxt);
-	state->put_checks = constraints_plan_puts(state->target, state->table);
+	state->implied = constraints_implied_inputs(state->target, state->table);
+	if (!state->skip_duplicates && !state->refuse_duplicates)
+		state->put_checks = constraints_plan_puts(state->target, state->table);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -347,8 +440,7 @@ insert_row(ModifyState *state, EState *estate, TupleTableSlot *row)
 	if (state->put_checks != NULL)
 		replaced = constraints_check_put(state->put_checks, &state->editor, estate, modify_key(state), &row);
 
-	if (table->timestamp_attr != InvalidAttrNumber && row->tts_isnull[table->timestamp_attr - 1] &&
-		modify_shows_row(state->target))
+	if (shows_timestamp(state) && row->tts_isnull[table->timestamp_attr - 1])
 		row = with_timestamp(state, row, rowwriter_take_timestamp(state->editor.writer, modify_key(state)));
 	rowedit_put(&state->editor, modify_key(state), row, replaced);
 	return row;
@@ -363,6 +455,8 @@ exec_insert(EState *estate, ResultRelInfo *target, TupleTableSlot *row, TupleTab
 	slot_getallattrs(row);
 	if (unlikely(state->awaits_first_row))
 		meet_first_row(state, estate, row);
+	if (unlikely(state->implied != NULL))
+		row = complete_put(state, row);
 	if (state->put_checks == NULL)
 		constraints_check(target, row, estate, state->node->operation);
 	row = state->cells != NULL ? cells_insert(state->cells, row) : insert_row(state, estate, row);
@@ -370,17 +464,11 @@ exec_insert(EState *estate, ResultRelInfo *target, TupleTableSlot *row, TupleTab
 	return row;
 }
 
-/* The locked row as it is now. */
+/* The locked row as it is now.  There is none if it has expired since the statement began, and been compacted away. */
 static StoredRow
 locked_row(ModifyState *state)
 {
-	StoredRow found = state->scanned;
-
-	if (found.scanner == NULL)
-		found = rowwriter_read(state->editor.writer, modify_key(state));
-	if (found.scanner == NULL)
-		elog(ERROR, "locked row of \"%s\" has vanished", RelationGetRelationName(state->target->ri_RelationDesc));
-	return found;
+	return state->scanned.scanner != NULL ? state->scanned : rowwriter_read(state->editor.writer, modify_key(state));
 }
 
 bool
@@ -393,7 +481,7 @@ modify_column_differs(const TupleTableSlot *a, const TupleTableSlot *b, int i)
 	return !datum_image_eq(a->tts_values[i], b->tts_values[i], attr->attbyval, attr->attlen);
 }
 
-/* The assigned columns, and those that a trigger or a generation expression has changed. */
+/* Adds the columns that a trigger or a generation expression has changed. */
 static void
 find_changed(ModifyState *state, TupleTableSlot *row)
 {
@@ -401,7 +489,6 @@ find_changed(ModifyState *state, TupleTableSlot *row)
 	const TupleConstr *constraints = row->tts_tupleDescriptor->constr;
 	TupleTableSlot *old = state->target->ri_oldTupleSlot;
 
-	memcpy(state->changed, state->assigned, state->table->natts * sizeof(bool));
 	if ((triggers == NULL || !triggers->trig_update_before_row) &&
 		(constraints == NULL || !constraints->has_generated_stored))
 		return;
@@ -426,29 +513,53 @@ moves_row(ModifyState *state, TupleTableSlot *row)
 	return !bytes_equal(modify_key(state), bytes_of(state->new_key.data, state->new_key.len));
 }
 
+/* The timestamp that an UPDATE writes under: the one that it gives the row, or else a new one. */
+static int64
+timestamp_of_update(ModifyState *state, const TupleTableSlot *row)
+{
+	int i = state->table->timestamp_attr - 1;
+
+	if (state->changed[i] && !row->tts_isnull[i])
+		return DatumGetTimestampTz(row->tts_values[i]);
+	return rowwriter_take_timestamp(state->editor.writer, modify_key(state));
+}
+
 static TupleTableSlot *
 update_row(ModifyState *state, TupleTableSlot *row)
 {
 	int stamp = state->table->timestamp_attr - 1;
 	StoredRow old = locked_row(state);
-	int64 newest = PG_INT64_MIN;
+	bool stamped;
+	int64 ts = DEFAULT_TS;
+	int64 newest = DEFAULT_TS;
 
+	if (old.scanner == NULL)
+		return NULL;
 	slot_getallattrs(row);
-	constraints_check_update(state, row, old);
+	memcpy(state->changed, state->assigned, state->table->natts * sizeof(bool));
 	find_changed(state, row);
-	if (stamp >= 0 && modify_shows_row(state->target))
+	stamped = shows_timestamp(state) && (!state->changed[stamp] || !row->tts_isnull[stamp] || lacks_value(row, stamp));
+	if (stamped)
 	{
-		if (!state->changed[stamp] || row->tts_isnull[stamp])
-			row = with_timestamp(state, row, rowwriter_take_timestamp(state->editor.writer, modify_key(state)));
+		ts = timestamp_of_update(state, row);
+		newest = Max(scanner_timestamp(old.scanner, old.row), ts);
+		row = with_timestamp(state, row, newest);
 		state->changed[stamp] = true;
-		newest = Max(scanner_timestamp(old.scanner, old.row), DatumGetTimestampTz(row->tts_values[stamp]));
 	}
+	if (!state->partial_old_row && (state->implied != NULL || modify_shows_row(state->target)))
+		row = complete_row(state, row);
+	if (state->implied != NULL)
+		find_changed(state, row);
+	constraints_check_update(state, row, old);
+
+	if (stamped)
+		row = with_timestamp(state, row, ts);
 	if (!moves_row(state, row))
 		rowedit_update(&state->editor, modify_key(state), old, row, state->changed);
 	else if (!rowedit_move(&state->editor, modify_key(state), bytes_of(state->new_key.data, state->new_key.len), old,
 						   row, state->changed))
 		constraints_refuse_duplicate(state, row, "Delete the row that has the new key first.");
-	return newest != PG_INT64_MIN ? with_timestamp(state, row, newest) : row;
+	return stamped ? with_timestamp(state, row, newest) : row;
 }
 
 static TupleTableSlot *
@@ -463,6 +574,23 @@ exec_update(EState *estate, ResultRelInfo *target, TupleTableSlot *row, TupleTab
 }
 
 static TupleTableSlot *
+delete_row(ModifyState *state, TupleTableSlot *row)
+{
+	if (state->target->ri_projectReturning != NULL)
+	{
+		StoredRow old = locked_row(state);
+
+		if (old.scanner == NULL)
+			return NULL;
+		row = own_slot(state);
+		tuple_read_row(state->table, old.scanner, old.row, row);
+		ExecMaterializeSlot(row);
+	}
+	rowedit_delete(&state->editor, modify_key(state));
+	return row;
+}
+
+static TupleTableSlot *
 exec_delete(EState *estate, ResultRelInfo *target, TupleTableSlot *row, TupleTableSlot *plan_row)
 {
 	ModifyState *state = target->ri_FdwState;
@@ -473,17 +601,7 @@ exec_delete(EState *estate, ResultRelInfo *target, TupleTableSlot *row, TupleTab
 	else if (!recheck_after_triggers(state))
 		row = NULL;
 	else
-	{
-		if (target->ri_projectReturning != NULL)
-		{
-			StoredRow old = locked_row(state);
-
-			row = own_slot(state);
-			tuple_read_row(state->table, old.scanner, old.row, row);
-			ExecMaterializeSlot(row);
-		}
-		rowedit_delete(&state->editor, modify_key(state));
-	}
+		row = delete_row(state, row);
 	MemoryContextSwitchTo(caller);
 	return row;
 }

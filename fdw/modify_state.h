@@ -17,6 +17,9 @@ typedef struct ModifyState
 	RowEditor editor;
 	StringInfoData key;
 	TupleTableSlot *own_slot; /* virtual, made at first need */
+	Bitmapset *implied;		  /* constraints_implied_inputs() */
+	void *domain_checks;	  /* of the timestamp_column */
+	ResultRelInfo *generator; /* for computing all generated columns; made at first need */
 
 	/* INSERT and COPY, and the rows that an UPDATE moves here from another partition. */
 	bool awaits_first_row;
@@ -60,13 +63,19 @@ extern void constraints_check(ResultRelInfo *target, TupleTableSlot *row, EState
 /* The same for an UPDATE's row, of which only the assigned columns may be there. */
 extern void constraints_check_update(ModifyState *state, TupleTableSlot *row, StoredRow old);
 
+/*
+ * A map and the timestamp_column get a value even from a write that gives none.
+ * Returns the attnums of those that a check, a domain or a generation expression reads.
+ */
+extern Bitmapset *constraints_implied_inputs(ResultRelInfo *target, const WideTable *table);
+
 /* For state->put_checks. */
 extern struct PutChecks *constraints_plan_puts(ResultRelInfo *target, const WideTable *table);
 
 /*
  * Checks a Put, and if that does not tell, the row that it leads to, under an
- * exclusive lock.  May change *row's generated columns, and then returns the
- * "replaced" of rowedit_put(); otherwise NULL.
+ * exclusive lock.  If it has read a row, it may change *row's generated columns,
+ * and returns the "replaced" of rowedit_put(); otherwise NULL.
  */
 extern const bool *constraints_check_put(struct PutChecks *checks, RowEditor *editor, EState *estate, Bytes key,
 										 TupleTableSlot **row);

@@ -157,16 +157,21 @@ put_marker(const Draft *draft)
 /*
  * Keys that are equal can print differently, such as 1.0 and 1.00; a passive cell
  * keeps the last form.  It goes with each write, since older ones may expire.
+ * A write that has read the row replaces a form that is stamped later.
  */
 static void
 put_key_form(Draft *draft, AttrNumber attnum, Datum datum)
 {
 	const WideAttr *attr = &draft->table->attrs[attnum - 1];
+	const VersionList *forms = NULL;
 
 	if (attr->value_slot < 0 || attr->value_slot == attr->slot)
 		return;
 	draft_select(draft, attnum);
-	record_put(draft->record, draft->id, codec_encode(&attr->codec, datum));
+	if (draft->old.scanner != NULL)
+		forms = scanner_newest_version(draft->old.scanner, draft->slot, draft->old.row);
+	record_add(draft->record, draft->id, NULL, EDIT_PUT, codec_encode(&attr->codec, datum),
+			   forms != NULL && loses_to(forms, draft->ts) ? forms->items[0].ts : DEFAULT_TS);
 }
 
 static void
@@ -319,23 +324,32 @@ reserve_increments(const WideTable *table, const TupleTableSlot *row)
  * Adding is blind while no counter of the table can be near the ends of its range.
  * Only a reservation made under the lock counts.  The one before it picks the
  * mode, since two writers who both had to strengthen their locks would deadlock.
+ * Returns false if the row has to be read, and is locked for that.
  */
-static void
+static bool
 lock_for_increments(RowEditor *editor, Bytes key, const TupleTableSlot *row)
 {
 	const WideTable *table = editor->table;
-	StoredRow old;
 
 	if (reserve_increments(table, row) && rowwriter_lock(editor->writer, key, ROWLOCK_PUT, LockWaitBlock) &&
 		reserve_increments(table, row))
-		return;
+		return true;
 	rowwriter_lock(editor->writer, key, ROWLOCK_EXCLUSIVE, LockWaitBlock);
-	old = rowwriter_read(editor->writer, key);
-	for (int i = 0; i < table->natts; i++)
+	return false;
+}
+
+/* Where the row has been read, the sum is written, so that the next read need not add up all earlier amounts. */
+static void
+put_sum(Draft *draft, AttrNumber attnum, int64 delta)
+{
+	Datum sum = Int64GetDatum(counter_sum(draft->table, draft->old, attnum, delta));
+
+	if (draft->old.scanner != NULL)
+		replace_column(draft, attnum, sum, false);
+	else
 	{
-		if (table->attrs[i].role == ATTR_COUNTER && !row->tts_isnull[i])
-			hlog_note_counter(table->store,
-							  counter_sum(table, old, (AttrNumber) (i + 1), DatumGetInt64(row->tts_values[i])));
+		hlog_note_counter(draft->table->store, delta);
+		put_column(draft, attnum, sum);
 	}
 }
 
@@ -354,22 +368,25 @@ void
 rowedit_put(RowEditor *editor, Bytes key, TupleTableSlot *row, const bool *replaced)
 {
 	const WideTable *table = editor->table;
+	bool reads = replaced != NULL;
 	Draft draft;
 
 	if (editor->has_counters)
-		lock_for_increments(editor, key, row);
+		reads = reads || !lock_for_increments(editor, key, row);
 	else
 		rowwriter_lock(editor->writer, key, ROWLOCK_PUT, LockWaitBlock);
 	if (editor->order != NULL)
 		putorder_note(editor->order, key, only_adds(table, row));
 
 	draft_begin(&draft, editor, key, timestamp_of_row(table, row));
-	if (replaced != NULL)
+	if (reads)
 		draft.old = rowwriter_read(editor->writer, key);
 	for (int i = 0; i < table->natts; i++)
 	{
-		if (unlikely(draft.old.scanner != NULL && replaced[i]))
+		if (unlikely(draft.old.scanner != NULL && replaced != NULL && replaced[i]))
 			replace_column(&draft, (AttrNumber) (i + 1), row->tts_values[i], row->tts_isnull[i]);
+		else if (unlikely(reads && table->attrs[i].role == ATTR_COUNTER && !row->tts_isnull[i]))
+			put_sum(&draft, (AttrNumber) (i + 1), DatumGetInt64(row->tts_values[i]));
 		else if (!row->tts_isnull[i])
 			put_column(&draft, (AttrNumber) (i + 1), row->tts_values[i]);
 	}

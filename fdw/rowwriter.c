@@ -389,8 +389,23 @@ rowwriter_note_move(RowWriter *writer, Bytes from, Bytes to)
 	rowlock_note_move(writer->locks, from, to);
 }
 
-static StoredRow
-read_spilled(RowWriter *writer, Bytes key)
+void
+rowwriter_spill(RowWriter *writer)
+{
+	if (writer->buffer != NULL)
+		writebuffer_spill(writer->buffer);
+}
+
+bool
+rowwriter_read_is_current(const RowWriter *writer)
+{
+	const Lookout *lookout = writer->lookouts[SEES_LATEST];
+
+	return lookout != NULL && lookout->scanner != NULL && is_up_to_date(writer, lookout, SEES_LATEST);
+}
+
+StoredRow
+rowwriter_read_spilled(RowWriter *writer, Bytes key)
 {
 	Lookout *lookout;
 	StoredRow found;
@@ -416,7 +431,7 @@ rowwriter_read(RowWriter *writer, Bytes key)
 
 	if (may_have_added(writer, key) && find_buffered(writer, key, &record))
 		writebuffer_spill(writer->buffer);
-	return read_spilled(writer, key);
+	return rowwriter_read_spilled(writer, key);
 }
 
 bool
@@ -428,7 +443,7 @@ rowwriter_exists(RowWriter *writer, Bytes key)
 	bool leaves_cell = false;
 
 	if (!may_have_added(writer, key) || !find_buffered(writer, key, &record))
-		return read_spilled(writer, key).scanner != NULL;
+		return rowwriter_read_spilled(writer, key).scanner != NULL;
 
 	/* A cell that is stamped on arrival cannot have expired, unless its age counts from the key. */
 	record_open(&reader, record, DEFAULT_TS);

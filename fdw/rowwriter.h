@@ -65,6 +65,14 @@ extern StoredRow rowwriter_read(RowWriter *writer, Bytes key);
 /* Whether there is a row now; cheaper than a read where the writer has just written it. */
 extern bool rowwriter_exists(RowWriter *writer, Bytes key);
 
+/* Like rowwriter_read(), but may miss what the writer has added since rowwriter_spill(). */
+extern StoredRow rowwriter_read_spilled(RowWriter *writer, Bytes key);
+
+/* Whether repeating the last such read, of a key that was locked last, would show the same. */
+extern bool rowwriter_read_is_current(const RowWriter *writer);
+
+extern void rowwriter_spill(RowWriter *writer);
+
 /*
  * A write is stamped when it is spilled, which is too late to show the time.  This
  * locks the key, and returns a timestamp above those of all writes that came before.

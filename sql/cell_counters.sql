@@ -63,4 +63,8 @@ INSERT INTO stock_cells VALUES ('a', 'cf', 'n', NULL, '2');
 INSERT INTO stock VALUES ('a', 1);
 SELECT value FROM stock_cells;
 
+-- Many amounts for one row in one statement.
+INSERT INTO stock SELECT 'b', CASE i % 3 WHEN 0 THEN -2 ELSE 1 END FROM generate_series(1, 302) i;
+SELECT n FROM stock WHERE k = 'b';
+
 DROP SCHEMA cell_counters CASCADE;

@@ -99,4 +99,19 @@ TABLE ruled;
 DELETE FROM ruled_cells;
 TABLE ruled;
 
+-- A DELETE can come to the rows, cells and versions in any order.
+CREATE FOREIGN TABLE fat (k int, m jsonb OPTIONS (qualifier '*')) SERVER widecol OPTIONS (rowkey 'k', versions '4');
+CREATE FOREIGN TABLE fat_cells (k int, family text, qualifier text, ts timestamptz, value text)
+    SERVER widecol OPTIONS (cells_of 'fat');
+CREATE TABLE wanted AS SELECT i % 3 AS k, 'cf' AS family, 'q' || i % 50 AS qualifier, to_timestamp(i) AS ts, i::text AS value
+    FROM generate_series(1, 600) i ORDER BY md5(i::text);
+INSERT INTO fat_cells TABLE wanted;
+SET enable_hashjoin = off;
+SET enable_mergejoin = off;
+SET enable_material = off;
+DELETE FROM fat_cells c USING wanted w WHERE (c.k, c.qualifier, c.ts) = (w.k, w.qualifier, w.ts) AND w.value ~ '[147]$';
+WITH w AS MATERIALIZED (SELECT * FROM wanted WHERE value ~ '[258]$')
+    DELETE FROM fat_cells c USING w WHERE (c.k, c.qualifier, c.ts) = (w.k, w.qualifier, w.ts);
+SELECT count(*), count(*) FILTER (WHERE value ~ '[0369]$') AS spared FROM fat_cells;
+
 DROP SCHEMA cell_tables CASCADE;

@@ -58,6 +58,12 @@ SELECT * FROM t WHERE k > 2 ORDER BY k;
 SELECT widecol.compact('t', major => true);
 TABLE history;
 
+-- That goes for the form of a key too.
+CREATE FOREIGN TABLE forms (rowkey numeric, at timestamptz) SERVER widecol OPTIONS (timestamp_column 'at');
+INSERT INTO forms VALUES (2.0, '2999-01-01');
+UPDATE forms SET rowkey = 2.000;
+SELECT rowkey FROM forms;
+
 -- NULL means now, and RETURNING shows the time that is stored.
 INSERT INTO t (k, one) VALUES (5, 'now') RETURNING at AS returned \gset
 SELECT at = :'returned' AS as_returned, at BETWEEN now() - interval '1 hour' AND now() AS recent FROM t WHERE k = 5;

@@ -56,4 +56,50 @@ INSERT INTO typed VALUES (1, 1);
 UPDATE typed SET v = v - 1;
 TABLE typed;
 
+-- A map never reads NULL, so rules see it empty.  They hold for the merged map, not for the keys of one Put.
+CREATE FOREIGN TABLE tagged (k int, tags jsonb OPTIONS (qualifier '*') CHECK (tags ? 'id' OR k > 5),
+                             named bool GENERATED ALWAYS AS (tags ? 'id') STORED) SERVER widecol OPTIONS (rowkey 'k');
+INSERT INTO tagged VALUES (1);
+INSERT INTO tagged VALUES (1) ON CONFLICT DO NOTHING;
+INSERT INTO tagged VALUES (1, '{"id": 1}'), (6, NULL), (7, '{"id": 7}');
+INSERT INTO tagged VALUES (1, '{"more": 1}'), (1, NULL);
+UPDATE tagged SET tags = NULL WHERE k = 1;
+UPDATE tagged SET tags = NULL WHERE k = 7 RETURNING *;
+SELECT * FROM tagged ORDER BY k;
+
+-- Rules see the time that a write is stamped with.
+CREATE DOMAIN past AS timestamptz CHECK (VALUE < '2020-01-01 UTC');
+CREATE FOREIGN TABLE checked (rowkey int, at timestamptz CHECK (at < '2020-01-01 UTC'), v int)
+    SERVER widecol OPTIONS (timestamp_column 'at');
+CREATE FOREIGN TABLE in_domain (rowkey int, at past, v int) SERVER widecol OPTIONS (timestamp_column 'at');
+CREATE TABLE by_time (rowkey int, at timestamptz, v int) PARTITION BY RANGE (at);
+CREATE FOREIGN TABLE recent PARTITION OF by_time FOR VALUES FROM ('2020-01-01 UTC') TO (MAXVALUE)
+    SERVER widecol OPTIONS (timestamp_column 'at');
+CREATE FOREIGN TABLE early PARTITION OF by_time DEFAULT SERVER widecol OPTIONS (timestamp_column 'at');
+\set VERBOSITY terse
+SELECT format(statement, name)
+FROM unnest('{checked, in_domain, by_time}'::text[]) name,
+     unnest(ARRAY['INSERT INTO %I VALUES (1, NULL, 1)', $$INSERT INTO %I VALUES (2, '2001-01-01', 2)$$,
+                  'UPDATE %I SET v = 3', 'UPDATE %I SET v = v + 2, at = at', 'SELECT rowkey, v FROM %I']) statement
+\gexec
+\set VERBOSITY default
+UPDATE by_time SET v = 3;
+
+CREATE FOREIGN TABLE dated (rowkey int, at timestamptz, v int, copy timestamptz GENERATED ALWAYS AS (at) STORED)
+    SERVER widecol OPTIONS (timestamp_column 'at');
+CREATE FOREIGN TABLE dated_cells (rowkey int, family text, qualifier text, ts timestamptz, value text)
+    SERVER widecol OPTIONS (cells_of 'dated');
+INSERT INTO dated VALUES (1, NULL, 1), (2, '2001-01-01', 2), (3, '2001-01-01', 3), (4, '2001-01-01', 4);
+INSERT INTO dated VALUES (2, NULL, 2);
+UPDATE dated SET v = 0 WHERE rowkey = 3;
+UPDATE dated SET at = '2000-01-01' WHERE rowkey = 4;
+INSERT INTO dated_cells VALUES (5, 'cf', 'v', '2001-01-01', '5');
+SELECT rowkey, copy = at AS follows, at > '2020-01-01' AS is_now FROM dated ORDER BY rowkey;
+
+CREATE FOREIGN TABLE epochs (rowkey int, v int, seconds int, at timestamptz GENERATED ALWAYS AS (to_timestamp(seconds)) STORED)
+    SERVER widecol OPTIONS (timestamp_column 'at');
+INSERT INTO epochs VALUES (1, 1, 1000);
+UPDATE epochs SET v = 2;
+SELECT v, at = to_timestamp(seconds) AS follows FROM epochs;
+
 DROP SCHEMA ordinary, fresh, flushed, oracle CASCADE;
