@@ -138,8 +138,8 @@ extern void membatch_describe(MemBatch *batch, ShadowScan *scan, const ShadowRow
 /* Whether the snapshot sees the batch's writer; a later flush may have deleted the batch. */
 extern bool memview_sees(const MemView *view, MemBatch *batch);
 
-/* Calls "visit" for each batch that the snapshot does not see, aborted ones aside. */
-extern void memview_each_unseen(const MemView *view, void (*visit)(const MemBatch *, void *), void *arg);
+/* Calls "visit" for each batch above the id "after" that the snapshot does not see, aborted ones aside. */
+extern void memview_each_unseen(const MemView *view, int64 after, void (*visit)(const MemBatch *, void *), void *arg);
 
 /* A key and its records. */
 typedef struct MemNode MemNode;

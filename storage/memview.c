@@ -104,12 +104,12 @@ memview_sees(const MemView *view, MemBatch *batch)
 }
 
 void
-memview_each_unseen(const MemView *view, void (*visit)(const MemBatch *, void *), void *arg)
+memview_each_unseen(const MemView *view, int64 after, void (*visit)(const MemBatch *, void *), void *arg)
 {
 	const MemStore *memstore = &view->memstore;
 
 	for (MemBatch *batch = memstore_follow(memstore, &memstore->header->newest_batch);
-		 batch != NULL &&
+		 batch != NULL && batch->id > after &&
 		 (batch->id > view->last_id || !TransactionIdPrecedes(batch->newest_xid, view->snapshot->xmin));
 		 batch = memstore_follow(memstore, &batch->older))
 	{

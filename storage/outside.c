@@ -37,7 +37,7 @@ outside_horizon(View *view)
 		horizon = common->last_id + 1;
 	shadow_close(&log);
 	horizon = Min(horizon, common->memstore.header->first_skipped);
-	memview_each_unseen(common, lower_horizon, &horizon);
+	memview_each_unseen(common, PG_INT64_MIN, lower_horizon, &horizon);
 	return horizon;
 }
 

@@ -32,6 +32,15 @@ typedef struct StoreWrites
 	int runs_room;
 } StoreWrites;
 
+/* A SERIALIZABLE transaction has reported the batches up to "last_id" that its snapshot does not see. */
+typedef struct NotedConflicts
+{
+	uint64 transaction;
+	TransactionId xmax;
+	uint32 xcnt;
+	int64 last_id;
+} NotedConflicts;
+
 /* What holds for some column of the schema. */
 typedef struct SchemaTraits
 {
@@ -53,6 +62,7 @@ typedef struct Store
 
 	struct Manifest *manifest; /* view.c: the last one read */
 	uint64 resets_seen;		   /* view.c: what this backend's caches date from */
+	NotedConflicts noted;	   /* view.c */
 	StoreWrites writes;
 } Store;
 

@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 
 static dlist_head open_views = DLIST_STATIC_INIT(open_views);
+static uint64 transaction_number = 1;
 
 void
 view_forget(Store *store)
@@ -44,6 +45,7 @@ close_with_context(void *view)
 void
 view_end_transaction(void)
 {
+	transaction_number++;
 	while (!dlist_is_empty(&open_views))
 		view_close(dlist_head_element(View, open_views, &open_views));
 }
@@ -76,6 +78,19 @@ note_conflict(const MemBatch *batch, void *arg)
 	shadow_close(&log);
 }
 
+/* Two snapshots with one xmax and as many running transactions see the same of others. */
+static void
+note_new_conflicts(View *view)
+{
+	NotedConflicts *noted = &view->store->noted;
+	Snapshot snapshot = view->snapshot;
+	bool same =
+		noted->transaction == transaction_number && noted->xmax == snapshot->xmax && noted->xcnt == snapshot->xcnt;
+
+	memview_each_unseen(&view->log.common, same ? noted->last_id : PG_INT64_MIN, note_conflict, view);
+	*noted = (NotedConflicts){transaction_number, snapshot->xmax, snapshot->xcnt, view->log.common.last_id};
+}
+
 /*
  * Every write adds a row to the HLog, so a predicate lock on that stands for one
  * on the table.  A writer that checked before we took it has its row in by the
@@ -100,7 +115,7 @@ open_log(View *view, bool serializable)
 	logview_open(&view->log, &log, view->snapshot);
 	shadow_close(&log);
 	if (serializable)
-		memview_each_unseen(&view->log.common, note_conflict, view);
+		note_new_conflicts(view);
 }
 
 static void
