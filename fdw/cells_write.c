@@ -72,21 +72,6 @@ current_key(const CellsWriter *writer)
 	return bytes_of(writer->key.data, writer->key.len);
 }
 
-static Oid
-acting_user(const ModifyTableState *node, ResultRelInfo *target)
-{
-	Oid user = InvalidOid;
-
-#if PG_VERSION_NUM >= 160000
-	user = ExecGetResultRelCheckAsUser(target, node->ps.state);
-#else
-	const ResultRelInfo *named = target->ri_RangeTableIndex != 0 ? target : target->ri_RootResultRelInfo;
-
-	user = exec_rt_fetch(named->ri_RangeTableIndex, node->ps.state)->checkAsUser;
-#endif
-	return OidIsValid(user) ? user : GetUserId();
-}
-
 /* Its owner could turn them off anyway. */
 static void
 refuse_passing_triggers(const CellsWriter *writer)
@@ -147,7 +132,7 @@ cells_writer_begin(ModifyTableState *node, ResultRelInfo *target, CommandId cid,
 	writer->target = target;
 	writer->estate = node->ps.state;
 	writer->beneath = table_open(writer->layout.table->relid, NoLock);
-	writer->user = acting_user(node, target);
+	writer->user = modify_acting_user(node, target);
 	writer->alone = alone;
 	if (node->operation == CMD_DELETE)
 		begin_deletes(writer, node);

@@ -16,6 +16,7 @@
 #include "fdw/routines.h"
 #include "fdw/tuple.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/appendinfo.h"
@@ -113,6 +114,21 @@ modify_skips_duplicates(const ModifyTableState *node)
 	const ModifyTable *plan = (const ModifyTable *) node->ps.plan;
 
 	return plan != NULL && plan->onConflictAction == ONCONFLICT_NOTHING;
+}
+
+Oid
+modify_acting_user(const ModifyTableState *node, ResultRelInfo *target)
+{
+	Oid user = InvalidOid;
+
+#if PG_VERSION_NUM >= 160000
+	user = ExecGetResultRelCheckAsUser(target, node->ps.state);
+#else
+	const ResultRelInfo *named = target->ri_RangeTableIndex != 0 ? target : target->ri_RootResultRelInfo;
+
+	user = exec_rt_fetch(named->ri_RangeTableIndex, node->ps.state)->checkAsUser;
+#endif
+	return OidIsValid(user) ? user : GetUserId();
 }
 
 /* In a finished plan, only the targets' Vars can be system columns. */
@@ -372,6 +388,16 @@ complete_put(ModifyState *state, TupleTableSlot *row)
 	return row;
 }
 
+static const char *
+duplicate_hint(const ModifyState *state)
+{
+	if (state->node->operation != CMD_INSERT)
+		return "Delete the row that has the new key first.";
+	if (state->table->duplicate_is_error)
+		return "The table has on_duplicate 'error'. Use UPDATE, or ON CONFLICT DO NOTHING.";
+	return "A policy or a view may hide that row, so an INSERT does not merge with it. Use UPDATE.";
+}
+
 /* Returns false for a duplicate that is to be skipped. */
 static bool
 claim_key(ModifyState *state, TupleTableSlot *row)
@@ -382,10 +408,7 @@ claim_key(ModifyState *state, TupleTableSlot *row)
 	if (!rowwriter_exists(writer, modify_key(state)))
 		return true;
 	if (!state->skip_duplicates)
-		constraints_refuse_duplicate(state, row,
-									 state->node->operation == CMD_INSERT
-										 ? "The table has on_duplicate 'error'. Use UPDATE, or ON CONFLICT DO NOTHING."
-										 : "Delete the row that has the new key first.");
+		constraints_refuse_duplicate(state, row, duplicate_hint(state));
 	if (IsolationUsesXactSnapshot() && rowwriter_fate(writer, modify_key(state)) == ROW_WRITTEN_BY_OTHERS)
 		rowwriter_refuse_stale_snapshot(false);
 	return false;
@@ -421,6 +444,7 @@ meet_first_row(ModifyState *state, EState *estate, const TupleTableSlot *row)
 		refuse_byte_order_mark(state, row);
 	if (state->cells != NULL)
 		return;
+	state->refuse_duplicates = state->refuse_duplicates || put_may_meet_hidden_row(state->node, state->target);
 	caller = MemoryContextSwitchTo(estate->es_query_cxt);
 	state->implied = constraints_implied_inputs(state->target, state->table);
 	if (!state->skip_duplicates && !state->refuse_duplicates)

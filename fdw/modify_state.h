@@ -86,12 +86,18 @@ extern struct PutChecks *constraints_plan_rows(ResultRelInfo *target, const Wide
 /* Brings the generated columns of a row up to date, if it is still there, and checks it. */
 extern void constraints_settle_row(struct PutChecks *checks, RowEditor *editor, EState *estate, Bytes key);
 
+/* putguard.c: whether the statement's check options would pass a Put onto a row that the user may not see or update. */
+extern bool put_may_meet_hidden_row(const ModifyTableState *node, ResultRelInfo *target);
+
 /* Raises unique_violation for the row's key. */
 extern void constraints_refuse_duplicate(ModifyState *state, TupleTableSlot *row, const char *hint)
 	__attribute__((noreturn));
 
 /* Whether the statement has ON CONFLICT DO NOTHING. */
 extern bool modify_skips_duplicates(const ModifyTableState *node);
+
+/* The user whose privileges count: a view's owner, or else the current one. */
+extern Oid modify_acting_user(const ModifyTableState *node, ResultRelInfo *target);
 
 /* Whether anything looks at the row that a callback returns. */
 extern bool modify_shows_row(const ResultRelInfo *target);

@@ -128,6 +128,44 @@ for my $relation (qw(guarded barrier)) {
         SQL
 }
 
+# A put that made the hidden row visible would show its other cells.
+as_role( 'alice', <<~'SQL' );
+    CREATE TABLE shared (k integer, tenant text, v text) PARTITION BY LIST (k);
+    CREATE FOREIGN TABLE shared_part PARTITION OF shared DEFAULT SERVER widecol OPTIONS (rowkey 'k');
+    INSERT INTO shared VALUES (1, 'alice', 'secret'), (2, 'stranger', 'own');
+    ALTER TABLE shared ENABLE ROW LEVEL SECURITY;
+    CREATE VIEW own_rows WITH (security_barrier) AS SELECT * FROM shared_part WHERE tenant = current_user;
+    CREATE VIEW above AS TABLE own_rows;
+    GRANT ALL ON shared, own_rows, above TO stranger;
+    SQL
+my ( $own, $policy ) = ( '(tenant = current_user)', 'CREATE POLICY p%s ON shared %s;' );
+for (
+    [ shared => 1, "USING $own" ],
+    [ shared => 1, "FOR SELECT USING $own", "FOR UPDATE USING $own", "FOR INSERT WITH CHECK $own" ],
+    [ shared => 0, "FOR SELECT USING $own", 'FOR INSERT WITH CHECK (true)' ],
+    [ shared => 0, "USING $own WITH CHECK (true)" ],
+    [ shared => 0, 'USING (true)', "AS RESTRICTIVE FOR SELECT USING $own" ],
+    [ own_rows => 0 ],
+    [ above    => 0 ],
+  )
+{
+    my ( $relation, $merges, @policies ) = @$_;
+    my $setup  = join q{}, map { sprintf $policy, $_, $policies[$_] } keys @policies;
+    my $output = output_of( 'stranger', <<~"SQL" );
+        \\set ON_ERROR_ROLLBACK on
+        BEGIN; SET SESSION AUTHORIZATION alice; $setup SET SESSION AUTHORIZATION stranger;
+        INSERT INTO $relation VALUES (1, 'stranger');
+        INSERT INTO $relation VALUES (2, 'stranger', 'merged');
+        INSERT INTO $relation VALUES (3, 'stranger', 'new');
+        SELECT string_agg(v, ',' ORDER BY k) FROM $relation;
+        SQL
+    like(
+        $output,
+        $merges ? qr/\Amerged,new\n.*row-level security/s : qr/\Aown,new\n.*duplicate key/s,
+        "no put takes over a row that $relation hides: @policies"
+    );
+}
+
 # A role that may read the whole table may dump it, and no longer than that.
 as_role( 'alice', 'GRANT ALL ON ALL TABLES IN SCHEMA public TO reader' );
 $node->command_ok( [ 'pg_dump', '--username=reader', '--table=t*', '--file=/dev/null', 'postgres' ],
