@@ -178,6 +178,7 @@ check_timers(Visit *visit)
 	UpkeepShared *upkeep = &store->shared->upkeep;
 	TimestampTz last_flush = jobstate_copy(store).totals[JOB_FLUSH].last;
 
+	workers_need_launcher(); /* it may have left before this table was known */
 	traffic_fade(store);
 	if (hlog_backlog(store) > 0 &&
 		TimestampDifferenceExceeds(last_flush, GetCurrentTimestamp(), widecol_settings.maintenance_interval * 1000))
@@ -333,6 +334,7 @@ connect_to(Oid database)
 		{"default_transaction_isolation", "read committed"},
 		{"default_transaction_read_only", "off"},
 		{"lock_timeout", "500ms"},
+		{"role", "none"},
 		{"search_path", ""},
 		{"synchronous_commit", "local"},
 		{"zero_damaged_pages", "off"},

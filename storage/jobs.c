@@ -102,6 +102,17 @@ end_job(void)
 	CommandCounterIncrement();
 }
 
+static void
+poll_interrupt(void)
+{
+	if (job_interrupt != NULL && INTERRUPTS_CAN_BE_PROCESSED() &&
+		TimestampDifferenceExceeds(last_interrupt, GetCurrentTimestamp(), INTERRUPT_MS))
+	{
+		last_interrupt = GetCurrentTimestamp();
+		job_interrupt(running->store);
+	}
+}
+
 void
 upkeep_progress(int64 rows)
 {
@@ -115,17 +126,17 @@ upkeep_progress(int64 rows)
 	progress->rows_total = Max(progress->rows_total, progress->rows_done);
 	jobstate_unlock(running->store);
 	rows_unreported = 0;
-	if (job_interrupt != NULL && TimestampDifferenceExceeds(last_interrupt, GetCurrentTimestamp(), INTERRUPT_MS))
-	{
-		last_interrupt = GetCurrentTimestamp();
-		job_interrupt(running->store);
-	}
+	poll_interrupt();
 }
 
+/* Deleting a large region's chunks, or writing huge rows, takes long and shows no progress in rows. */
 void
 upkeep_step(void)
 {
-	if (running != NULL && unlikely(++steps == widecol_settings.debug_fail_step))
+	if (running == NULL)
+		return;
+	poll_interrupt();
+	if (unlikely(++steps == widecol_settings.debug_fail_step))
 		ereport(ERROR, errcode(ERRCODE_IO_ERROR), errmsg("maintenance failed at step %d, as asked", steps),
 				errhint("Set widecol.debug_fail_step to 0."));
 }

@@ -6,10 +6,12 @@
 
 #include "access/xact.h"
 #include "commands/vacuum.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/bufmgr.h"
 #include "storage/hlog.h"
 #include "storage/lmgr.h"
+#include "storage/proc.h"
 #include "storage/procarray.h"
 #include "storage/reclaim.h"
 #include "storage/shared.h"
@@ -104,11 +106,39 @@ vacuum_shadow(const Reclaim *reclaim)
 	MemoryContextSwitchTo(caller);
 }
 
+/* A vacuum never looks for waiters.  With this flag they cancel it, and DROP DATABASE ends it. */
+static void
+yield_like_autovacuum(bool yield)
+{
+	LWLockAcquire(ProcArrayLock, LW_EXCLUSIVE);
+	MyProc->statusFlags = yield ? MyProc->statusFlags | PROC_IS_AUTOVACUUM : MyProc->statusFlags & ~PROC_IS_AUTOVACUUM;
+	ProcGlobal->statusFlags[MyProc->pgxactoff] = MyProc->statusFlags;
+	LWLockRelease(ProcArrayLock);
+}
+
 void
 reclaim_run(List *plan)
 {
-	ListCell *cell;
+	MemoryContext caller = CurrentMemoryContext;
 
-	foreach(cell, plan)
-		vacuum_shadow(lfirst(cell));
+	if (plan == NIL)
+		return;
+	yield_like_autovacuum(true);
+	PG_TRY();
+	{
+		for (int i = 0; i < list_length(plan); i++)
+			vacuum_shadow(list_nth(plan, i));
+	}
+	PG_CATCH();
+	{
+		HOLD_INTERRUPTS();
+		EmitErrorReport();
+		AbortOutOfAnyTransaction();
+		FlushErrorState();
+		PortalContext = NULL;
+		MemoryContextSwitchTo(caller);
+		RESUME_INTERRUPTS();
+	}
+	PG_END_TRY();
+	yield_like_autovacuum(false);
 }

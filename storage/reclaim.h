@@ -23,7 +23,7 @@ typedef struct Reclaim
  */
 extern List *reclaim_plan(List *plan, Store *store, bool thorough);
 
-/* Outside any transaction.  Passes over a table that is locked or gone. */
+/* Outside any transaction.  Passes over a table that is locked or gone, and logs an error and stops. */
 extern void reclaim_run(List *plan);
 
 #endif

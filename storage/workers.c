@@ -18,6 +18,8 @@
 /* A process that has not shown up by then is taken to have failed to start. */
 #define START_TIMEOUT_MS 5000
 
+#define LAUNCHER_RESTART_SECONDS 5
+
 static WorkerSlot *my_slot;
 
 static UpkeepCluster *
@@ -44,10 +46,14 @@ describe(const char *type, const char *function, int argument)
 	return worker;
 }
 
+/* It comes back after a crash of the server or an error of its own, but not after it has left by choice. */
 static BackgroundWorker
 describe_launcher(void)
 {
-	return describe("widecol launcher", "widecol_launcher_main", 0);
+	BackgroundWorker launcher = describe("widecol launcher", "widecol_launcher_main", 0);
+
+	launcher.bgw_restart_time = LAUNCHER_RESTART_SECONDS;
+	return launcher;
 }
 
 void

@@ -144,6 +144,27 @@ eventually(
     'a worker shows in pg_stat_activity'
 );
 is( $node->psql( 'postgres', 'DROP DATABASE doomed' ), 0, 'and leaves for DROP DATABASE' );
+
+# Nor does one whose vacuum crawls. It vacuums whatever role the database gives its sessions.
+$db->query_safe(<<'SQL');
+CREATE DATABASE doomed;
+CREATE ROLE plain;
+ALTER DATABASE doomed SET role = plain;
+ALTER DATABASE doomed SET vacuum_cost_delay = 100;
+ALTER DATABASE doomed SET vacuum_cost_limit = 1;
+SQL
+my $vacuum = q{(SELECT pid FROM pg_stat_progress_vacuum WHERE datname = 'doomed')};
+my $churn  = q{INSERT INTO t SELECT k, md5(k::text) FROM generate_series(1, 50000) k; SELECT widecol.compact('t', true)};
+$node->safe_psql( 'doomed', <<~"SQL" );
+    SET ROLE NONE; CREATE EXTENSION widecol_fdw; CREATE SERVER widecol FOREIGN DATA WRAPPER widecol_fdw;
+    CREATE FOREIGN TABLE t (rowkey integer, v text) SERVER widecol; $churn
+    SQL
+eventually( $db, "$vacuum IS NOT NULL", 'a worker vacuums' );
+is( $node->psql( 'doomed', 'SET ROLE NONE; SET deadlock_timeout = 1; SET lock_timeout = 10000; TRUNCATE t' ),
+    0, 'and gives way to TRUNCATE' );
+$node->safe_psql( 'doomed', "SET ROLE NONE; $churn" );
+eventually( $db, "$vacuum IS NOT NULL", 'it vacuums again' );
+is( $node->psql( 'postgres', 'DROP DATABASE doomed' ), 0, 'and ends for DROP DATABASE' );
 eventually( $db, $none, 'idle workers exit' );
 
 $db->quit;
