@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 #include "port/pg_bswap.h"
 #include "storage/recordsort.h"
+#include "utils/wait_event.h"
 
 #define PREFIX_BYTES 16
 #define BYTE_VALUES 256
@@ -22,7 +23,7 @@
 #define PREFETCH_ITEMS 8
 
 /* Runs are written and read in pieces of about this size. */
-#define PIECE_BYTES (64 * 1024)
+#define PIECE_BYTES (120 * 1024)
 
 /* "prefix" is the key after the bytes that all keys share, padded with zeroes. */
 typedef struct SortItem
@@ -191,36 +192,50 @@ fetch_item(const SortItem *items, int at, int count, const char *base)
 	return item_record(&items[at], base);
 }
 
-/* A run is pieces of whole records, each after its size, and then a size of 0. */
+/* A short transfer sets no errno. */
 static void
-write_piece(BufFile *file, StringInfo piece)
+check_transfer(int64 done, int wanted)
 {
-	CHECK_FOR_INTERRUPTS();
-	BufFileWrite(file, &piece->len, sizeof(piece->len));
-	BufFileWrite(file, piece->data, piece->len);
-	piece->len = 0;
+	if (done == wanted)
+		return;
+	if (done >= 0)
+		errno = ENOSPC;
+	ereport(ERROR, (errcode_for_file_access(), errmsg("could not keep sorted rows in a temporary file: %m")));
 }
 
-BufFile *
+ParkedRun *
 recordsort_park(Bytes records, int count)
 {
 	SortItem *items = sort_records(records, count);
+	ParkedRun *run = palloc0(sizeof(ParkedRun));
 	StringInfoData piece;
-	BufFile *file;
+	off_t offset = 0;
 
 	PrepareTempTablespaces();
-	file = BufFileCreateTemp(false);
+	run->file = OpenTemporaryFile(false);
 	initStringInfo(&piece);
 	for (int i = 0; i < count; i++)
 	{
 		put_bytes(&piece, fetch_item(items, i, count, records.data));
-		if (piece.len >= PIECE_BYTES || i == count - 1)
-			write_piece(file, &piece);
+		if (piece.len < PIECE_BYTES && i < count - 1)
+			continue;
+		CHECK_FOR_INTERRUPTS();
+		check_transfer(FileWrite(run->file, piece.data, piece.len, offset, WAIT_EVENT_BUFFILE_WRITE), piece.len);
+		run->piece_sizes = lappend_int(run->piece_sizes, piece.len);
+		offset += piece.len;
+		piece.len = 0;
 	}
-	write_piece(file, &piece);
 	pfree(piece.data);
 	pfree(items);
-	return file;
+	return run;
+}
+
+void
+recordsort_discard(ParkedRun *run)
+{
+	FileClose(run->file);
+	list_free(run->piece_sizes);
+	pfree(run);
 }
 
 typedef struct Run
@@ -230,7 +245,8 @@ typedef struct Run
 	int age; /* the older run's record of a key comes first */
 
 	/* A parked run reads into one piece while its last record still lies in the other. */
-	BufFile *file;
+	const ParkedRun *parked;
+	off_t offset;
 	StringInfoData pieces[2];
 	int piece;
 	ByteReader in;
@@ -248,37 +264,29 @@ struct RecordSort
 	bool started;
 };
 
-static void
-read_exactly(BufFile *file, void *to, size_t len)
+static bool
+read_piece(Run *run)
 {
-	if (BufFileRead(file, to, len) != len)
-		ereport(ERROR, (errcode(ERRCODE_IO_ERROR), errmsg("could not read a sorted run from a temporary file")));
+	char *to;
+	int len;
+
+	if (run->piece == list_length(run->parked->piece_sizes))
+		return false;
+	len = list_nth_int(run->parked->piece_sizes, run->piece);
+	to = buffer_reserve(&run->pieces[run->piece++ % 2], len);
+	check_transfer(FileRead(run->parked->file, to, len, run->offset, WAIT_EVENT_BUFFILE_READ), len);
+	run->offset += len;
+	run->in = reader_of(bytes_of(to, len));
+	return true;
 }
 
 static bool
 advance_run(RecordSort *sort, Run *run)
 {
-	if (run->file == NULL)
-	{
-		if (sort->next_item == sort->count)
-			return false;
-		run->record = fetch_item(sort->items, sort->next_item++, sort->count, sort->base);
-	}
-	else
-	{
-		if (reader_left(&run->in) == 0)
-		{
-			StringInfo piece = &run->pieces[run->piece ^= 1];
-			int len;
-
-			read_exactly(run->file, &len, sizeof(len));
-			if (len == 0)
-				return false;
-			read_exactly(run->file, buffer_reserve(piece, len), len);
-			run->in = reader_of(bytes_of(piece->data, len));
-		}
-		run->record = get_bytes(&run->in);
-	}
+	if (run->parked == NULL ? sort->next_item == sort->count : reader_left(&run->in) == 0 && !read_piece(run))
+		return false;
+	run->record =
+		run->parked == NULL ? fetch_item(sort->items, sort->next_item++, sort->count, sort->base) : get_bytes(&run->in);
 	read_prefix(record_key(run->record), 0, run->prefix);
 	return true;
 }
@@ -323,11 +331,9 @@ recordsort_begin(List *runs, Bytes records, int count)
 		run->age = age;
 		if (age < list_length(runs))
 		{
-			run->file = list_nth(runs, age);
+			run->parked = list_nth(runs, age);
 			initStringInfo(&run->pieces[0]);
 			initStringInfo(&run->pieces[1]);
-			if (BufFileSeek(run->file, 0, 0, SEEK_SET) != 0)
-				ereport(ERROR, (errcode_for_file_access(), errmsg("could not rewind a temporary file: %m")));
 		}
 		if (advance_run(sort, run))
 			sort->heap[sort->nruns++] = run;

@@ -9,14 +9,22 @@
 #define WIDECOL_RECORDSORT_H
 
 #include "nodes/pg_list.h"
-#include "storage/buffile.h"
+#include "storage/fd.h"
 #include "storage/record.h"
 
 /* The memory that sorting takes for each record. */
 #define SORT_BYTES_PER_RECORD 24
 
-/* Writes them, sorted, to a new temporary file. */
-extern BufFile *recordsort_park(Bytes records, int count);
+/* Sorted records in a temporary file, in pieces of whole records.  A BufFile would move 8 kB at a time. */
+typedef struct ParkedRun
+{
+	File file;
+	List *piece_sizes;
+} ParkedRun;
+
+/* The run lives in the current memory context, and its file under the current resource owner. */
+extern ParkedRun *recordsort_park(Bytes records, int count);
+extern void recordsort_discard(ParkedRun *run);
 
 typedef struct RecordSort RecordSort;
 

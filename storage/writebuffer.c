@@ -169,7 +169,7 @@ forget_spilled(WriteBuffer *buffer)
 {
 	free_records(buffer);
 	for (; buffer->runs != NIL; buffer->runs = list_delete_last(buffer->runs))
-		BufFileClose(llast(buffer->runs));
+		recordsort_discard(llast(buffer->runs));
 	buffer->spilled_in = InvalidSubTransactionId;
 	buffer->spill_soon = false;
 }
@@ -247,7 +247,12 @@ park(WriteBuffer *buffer)
 	buffer->runs = lappend(buffer->runs, recordsort_park(all_records(buffer), buffer->count));
 	CurrentResourceOwner = owner;
 	MemoryContextSwitchTo(caller);
-	free_records(buffer);
+
+	/* A lone buffer will fill its memory again, and fresh pages cost a fault each. */
+	if (dlist_head_node(&buffers) != dlist_tail_node(&buffers))
+		free_records(buffer);
+	buffer->records.len = buffer->count = 0;
+	discharge(buffer);
 }
 
 static void
