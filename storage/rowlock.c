@@ -28,7 +28,7 @@
 typedef enum Reach
 {
 	REACH_KEYS,
-	REACH_ALL_BUT_HELD, /* all keys, but for some that others locked first */
+	REACH_ALL_BUT_HELD, /* all keys, but for some that others locked or waited for first */
 	REACH_ALL
 } Reach;
 
@@ -251,8 +251,8 @@ learn_writers(RowLocks *locks, const LockSurvey *survey)
 }
 
 /*
- * Locks all keys that nobody else holds.  No other lock that conflicts is granted
- * from then on, so once those holders are gone there is nothing left to check.
+ * Locks all keys that nobody else holds or waits for.  No other lock that conflicts
+ * is granted from then on, so once those others are gone there is nothing left to check.
  */
 static void
 escalate(RowLocks *locks, const LockRequest *request)
@@ -269,7 +269,7 @@ escalate(RowLocks *locks, const LockRequest *request)
 	}
 	locktable_survey_all(table, request, &survey);
 	learn_writers(locks, &survey);
-	mode->reach = survey.holder != 0 ? REACH_ALL_BUT_HELD : REACH_ALL;
+	mode->reach = survey.holder != 0 || survey.waiter != 0 ? REACH_ALL_BUT_HELD : REACH_ALL;
 	mode->newest_writer = locks->newest_writer;
 	mode->keys = 0;
 }
@@ -280,9 +280,9 @@ grant(RowLocks *locks, const LockRequest *request, const LockSurvey *survey)
 	ModeLocks *mode = &locks->modes[request->mode];
 
 	learn_writers(locks, survey);
-	if (survey->held && mode->reach == REACH_KEYS && !request->queued)
+	if (!survey->needs_entry && mode->reach == REACH_KEYS && !request->queued)
 		return;
-	if (!survey->held || request->queued)
+	if (survey->needs_entry || request->queued)
 	{
 		locktable_enter(&locks->shared->rowlocks, request, survey, false);
 		locks->entered++;
@@ -295,7 +295,7 @@ grant(RowLocks *locks, const LockRequest *request, const LockSurvey *survey)
 
 /* Grants the lock and returns InvalidTransactionId, or returns who is in the way. */
 static TransactionId
-try_lock(RowLocks *locks, const LockRequest *request, bool *upgrade)
+try_lock(RowLocks *locks, LockRequest *request, bool *upgrade)
 {
 	RowLockShared *table = &locks->shared->rowlocks;
 	LockSurvey survey;
@@ -306,8 +306,12 @@ try_lock(RowLocks *locks, const LockRequest *request, bool *upgrade)
 	obstacle = survey.holder != 0 ? survey.holder : survey.waiter;
 	if (obstacle == 0)
 		grant(locks, request, &survey);
-	else if (request->queued)
+	else if (request->queued && !request->waiting)
+	{
+		request->ahead = locktable_holders_of_all(table);
+		request->waiting = true;
 		locktable_enter(table, request, &survey, true);
+	}
 	LWLockRelease(&locks->shared->rowlock_lock);
 	*upgrade = survey.holds_any;
 	return (TransactionId) obstacle;
@@ -334,6 +338,7 @@ wait_for_lock(RowLocks *locks, LockRequest *request, bool upgrade)
 		XactLockTableWait(obstacle, NULL, NULL, XLTW_None);
 	if (in_line)
 		LockRelease(&line, line_modes[request->mode], false);
+	list_free(request->ahead);
 }
 
 bool

@@ -122,6 +122,21 @@ place(RowLockEntry *entries, uint32 size, RowLockEntry entry)
 	entries[at] = entry;
 }
 
+/* The waiter may have ended. */
+static bool
+has_waiter(RowLockShared *table, uint64 hash)
+{
+	const RowLockEntry *entries = entries_of(table);
+	uint32 size = size_of(table);
+
+	for (uint32 at = home_of(hash, size); entries[at].owner != 0; at = (at + 1) & (size - 1))
+	{
+		if ((entries[at].tag & ~TAG_MODE_MASK) == (hash | TAG_WAITING))
+			return true;
+	}
+	return false;
+}
+
 /* Which entries a rebuild leaves out, besides those whose owners have ended. */
 typedef struct Sweep
 {
@@ -140,12 +155,12 @@ sweep_finds_ended(Sweep *sweep, const RowLockEntry *entry)
 
 /* A later subtransaction of ours that is still alive is rolled back whenever the covering one is. */
 static inline bool
-sweep_finds_covered(Sweep *sweep, const RowLockEntry *entry)
+sweep_finds_covered(RowLockShared *table, Sweep *sweep, const RowLockEntry *entry)
 {
 	const LockRequest *cover = sweep->covered_by;
 
 	return cover != NULL && entry->owner >= cover->owner && mode_of(entry) == cover->mode &&
-		   memo_state(&sweep->memo, entry->owner) == OWNER_SELF;
+		   memo_state(&sweep->memo, entry->owner) == OWNER_SELF && !has_waiter(table, entry->tag & ~TAG_FLAG_MASK);
 }
 
 static uint32
@@ -156,8 +171,8 @@ count_survivors(RowLockShared *table, Sweep *sweep)
 	uint32 count = 0;
 
 	for (uint32 i = 0; i < size; i++)
-		count +=
-			entries[i].owner != 0 && !sweep_finds_ended(sweep, &entries[i]) && !sweep_finds_covered(sweep, &entries[i]);
+		count += entries[i].owner != 0 && !sweep_finds_ended(sweep, &entries[i]) &&
+				 !sweep_finds_covered(table, sweep, &entries[i]);
 	return count;
 }
 
@@ -187,7 +202,7 @@ rebuild(RowLockShared *table, Sweep *sweep, uint32 survivors)
 	}
 	for (uint32 i = 0; i < old_size; i++)
 	{
-		if (old[i].owner == 0 || sweep_finds_covered(sweep, &old[i]))
+		if (old[i].owner == 0 || sweep_finds_covered(table, sweep, &old[i]))
 			continue;
 		if (sweep_finds_ended(sweep, &old[i]))
 			note_drop(table, &old[i]);
@@ -238,12 +253,19 @@ probe_own_entry(Probe *probe, RowLockEntry *entry)
 		probe->survey->held = true;
 }
 
+static inline bool
+leaves_out_waiter(const RowLockEntry *entry, const LockRequest *request)
+{
+	return request->waiting && (entry->tag & ~TAG_FLAG_MASK) == HASH_OF_ALL_KEYS &&
+		   !list_member_int(request->ahead, (int) entry->owner);
+}
+
 static void
 probe_other_entry(Probe *probe, RowLockEntry *entry)
 {
 	const LockRequest *request = probe->request;
 	LockSurvey *survey = probe->survey;
-	bool conflicts = modes_conflict(mode_of(entry), request->mode);
+	bool conflicts = modes_conflict(mode_of(entry), request->mode) && !leaves_out_waiter(entry, request);
 	bool wants_room = probe->reusable == NULL && (entry->tag & ~TAG_FLAG_MASK) == request->hash;
 	bool crowded = wants_room && ++probe->others > LONG_CHAIN;
 
@@ -309,6 +331,7 @@ locktable_survey_key(RowLockShared *table, const LockRequest *request, LockSurve
 	/* Another's lock on all keys leaves out those that were held before it. */
 	if (survey->held)
 		survey->holder = 0;
+	survey->needs_entry = !survey->held && (!holds_all || survey->waiter != 0);
 	survey->held |= holds_all;
 
 	if (probe.own_wait != NULL)
@@ -333,10 +356,12 @@ locktable_survey_all(RowLockShared *table, const LockRequest *request, LockSurve
 	{
 		OwnerState state;
 
-		if (entry->owner == 0 || (entry->tag & TAG_WAITING) || !modes_conflict(mode_of(entry), request->mode))
+		if (entry->owner == 0 || !modes_conflict(mode_of(entry), request->mode))
 			continue;
 		state = memo_state(&memo, entry->owner);
-		if (state == OWNER_RUNNING)
+		if (state == OWNER_RUNNING && (entry->tag & TAG_WAITING))
+			survey->waiter = entry->owner;
+		else if (state == OWNER_RUNNING)
 			survey->holder = entry->owner;
 		if (state != OWNER_SELF && may_have_written(entry))
 			survey->newest_writer = Max(survey->newest_writer, entry->owner);
@@ -364,6 +389,21 @@ locktable_escalate(RowLockShared *table, const LockRequest *request)
 	rebuild(table, &sweep, count_survivors(table, &sweep) + 1);
 	place(entries_of(table), size_of(table), (RowLockEntry){HASH_OF_ALL_KEYS | request->mode, request->owner});
 	table->used++;
+}
+
+List *
+locktable_holders_of_all(RowLockShared *table)
+{
+	const RowLockEntry *entries = entries_of(table);
+	uint32 size = size_of(table);
+	List *holders = NIL;
+
+	for (uint32 at = home_of(HASH_OF_ALL_KEYS, size); entries[at].owner != 0; at = (at + 1) & (size - 1))
+	{
+		if ((entries[at].tag & ~TAG_FLAG_MASK) == HASH_OF_ALL_KEYS)
+			holders = lappend_int(holders, (int) entries[at].owner);
+	}
+	return holders;
 }
 
 void
