@@ -110,6 +110,9 @@ extern void ddl_trim_privileges(Oid relid, Oid main_relid);
 /* The same for the shadow tables and index tables that go with a table. */
 extern void ddl_trim_table(const CatalogTable *table);
 
+/* The same for all tables of a schema, or with InvalidOid of the database. */
+extern void ddl_trim_schema(Oid schema);
+
 /* The same for whatever a GRANT or REVOKE has touched. */
 extern void ddl_granted(const GrantStmt *statement);
 

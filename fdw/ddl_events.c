@@ -335,6 +335,10 @@ finish_command(Command *command)
 	adopt_shadows(list_concat_unique_oid(command->created, command->altered));
 	if (IsA(command->statement, GrantStmt))
 		ddl_granted(castNode(GrantStmt, command->statement));
+
+	/* It also revokes, and that cascades to what the role has granted. */
+	if (IsA(command->statement, DropOwnedStmt))
+		ddl_trim_schema(InvalidOid);
 }
 
 static void

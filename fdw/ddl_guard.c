@@ -226,11 +226,10 @@ ddl_trim_table(const CatalogTable *table)
 		trim_own_store(lfirst(cell));
 }
 
-static void
-trim_schema(const char *name)
+void
+ddl_trim_schema(Oid schema)
 {
-	Oid schema = get_namespace_oid(name, true);
-	List *tables = OidIsValid(schema) ? catalog_tables(schema) : NIL;
+	List *tables = catalog_tables(schema);
 	ListCell *cell;
 
 	foreach(cell, tables)
@@ -257,7 +256,7 @@ ddl_granted(const GrantStmt *statement)
 	foreach(cell, statement->objects)
 	{
 		if (statement->targtype == ACL_TARGET_ALL_IN_SCHEMA)
-			trim_schema(strVal(lfirst(cell)));
+			ddl_trim_schema(get_namespace_oid(strVal(lfirst(cell)), false));
 		else
 			trim_named(lfirst(cell));
 	}

@@ -140,11 +140,11 @@ as_role( 'alice', <<~'SQL' );
     SQL
 my ( $own, $policy ) = ( '(tenant = current_user)', 'CREATE POLICY p%s ON shared %s;' );
 for (
-    [ shared => 1, "USING $own" ],
-    [ shared => 1, "FOR SELECT USING $own", "FOR UPDATE USING $own", "FOR INSERT WITH CHECK $own" ],
-    [ shared => 0, "FOR SELECT USING $own", 'FOR INSERT WITH CHECK (true)' ],
-    [ shared => 0, "USING $own WITH CHECK (true)" ],
-    [ shared => 0, 'USING (true)', "AS RESTRICTIVE FOR SELECT USING $own" ],
+    [ shared   => 1, "USING $own" ],
+    [ shared   => 1, "FOR SELECT USING $own", "FOR UPDATE USING $own", "FOR INSERT WITH CHECK $own" ],
+    [ shared   => 0, "FOR SELECT USING $own", 'FOR INSERT WITH CHECK (true)' ],
+    [ shared   => 0, "USING $own WITH CHECK (true)" ],
+    [ shared   => 0, 'USING (true)', "AS RESTRICTIVE FOR SELECT USING $own" ],
     [ own_rows => 0 ],
     [ above    => 0 ],
   )
@@ -173,6 +173,16 @@ $node->command_ok( [ 'pg_dump', '--username=reader', '--table=t*', '--file=/dev/
 denied( 'reader', 'DELETE FROM t_hlog' );
 as_role( 'alice', 'REVOKE SELECT ON t FROM reader' );
 denied( 'reader', 'TABLE t_chunks', 'TABLE t_by_hidden_chunks' );
+
+$node->safe_psql( 'postgres', <<~'SQL' );
+    CREATE ROLE deputy;
+    GRANT SELECT ON t TO deputy WITH GRANT OPTION;
+    SET ROLE deputy; GRANT SELECT ON t TO reader; RESET ROLE;
+    GRANT SELECT ON t_hlog, t_by_hidden TO reader;
+    SQL
+is( as_role( 'reader', 'SELECT count(*) FROM t_by_hidden' ), 2, 'a grant by a third role counts' );
+$node->safe_psql( 'postgres', 'DROP OWNED BY deputy' );
+denied( 'reader', 'TABLE t_hlog', 'TABLE t_by_hidden' );
 
 # Workers flush and compact a table whose every column has user code attached.
 as_role( 'alice', <<~'SQL' );
