@@ -84,8 +84,10 @@ run_step(const ShardJob *job, const char *query)
 	}
 	SPI_finish();
 	PopActiveSnapshot();
-	SetUserIdAndSecContext(job->login_user, 0);
+
+	/* A commit runs deferred triggers, which must not have the login user's rights. */
 	CommitTransactionCommand();
+	SetUserIdAndSecContext(job->login_user, 0);
 	return results;
 }
 

@@ -301,6 +301,10 @@ for my $server ( $s1, $s2 ) {
         SQL
 }
 query(<<~'SQL');
+    CREATE FUNCTION as_keeper() RETURNS trigger LANGUAGE plpgsql
+        AS $$ BEGIN ASSERT current_user = 'keeper', 'a step commits with other rights'; RETURN NULL; END $$;
+    CREATE CONSTRAINT TRIGGER as_keeper AFTER INSERT ON widecol.shard_leftovers INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION as_keeper();
     CREATE ROLE keeper;
     CREATE SCHEMA kept AUTHORIZATION keeper;
     GRANT USAGE ON FOREIGN SERVER widecol, s1, s2 TO keeper;
