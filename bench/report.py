@@ -82,7 +82,7 @@ class Report:
         self.discard()
 
 
-WIDTH, LEFT, RIGHT, TOP, LINE = 1000, 500, 940, 64, 24
+WIDTH, LEFT, RIGHT, TOP, LINE = 1040, 540, 980, 64, 24
 
 
 def text(x, y, content, anchor="start", extra=""):
