@@ -11,6 +11,7 @@
 #include "fdw/rowscan.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/restrictinfo.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 #include "utils/fmgroids.h"
@@ -88,11 +89,26 @@ rowscan_add_attrs(Bitmapset *attrs, const WideTable *table, Node *expr, Index re
 	return add_attrs(attrs, table, expr, relid, true);
 }
 
+/* The copy that a row mark keeps must tell the key and pass a recheck.  It needs no other column. */
+static Bitmapset *
+marked_row_attrs(RelOptInfo *rel, const WideTable *table)
+{
+	Bitmapset *attrs = add_attrs(NULL, table, (Node *) rel->reltarget->exprs, rel->relid, false);
+
+	for (int part = 0; part < table->schema->nkeys; part++)
+		attrs = bms_add_member(attrs, table->keys[part].attnum);
+	return add_attrs(attrs, table, (Node *) extract_actual_clauses(rel->baserestrictinfo, false), rel->relid, true);
+}
+
 Bitmapset *
 rowscan_target_attrs(PlannerInfo *root, RelOptInfo *rel, const WideTable *table)
 {
+	bool names_whole_row = query_names(root, rel->relid, InvalidAttrNumber);
+
+	if (root->parse->commandType == CMD_SELECT && root->rowMarks != NIL && !names_whole_row)
+		return marked_row_attrs(rel, table);
 	return add_attrs(NULL, table, (Node *) rel->reltarget->exprs, rel->relid,
-					 modify_needs_old_row(root, rel) || query_names(root, rel->relid, InvalidAttrNumber));
+					 names_whole_row || modify_needs_old_row(root, rel));
 }
 
 typedef struct MapSearch

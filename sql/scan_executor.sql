@@ -77,6 +77,13 @@ RESET plan_cache_mode;
        $$SELECT 1, jsonb_object_agg('k' || i, md5(i::text)) FROM generate_series(1, 10000) i$$);
 :ask($$SELECT left(tags ->> 'k5000', 6) FROM fat$$);
 
+-- A row lock reads no more than the query does.
+SET twins.labels = 'Families';
+:ask('SELECT FROM fat WHERE k = 1 FOR UPDATE');
+:ask($$SELECT k FROM fat WHERE tags ->> 'k1' IS NOT NULL FOR SHARE$$);
+:ask('SELECT length(fat::text) FROM fat FOR UPDATE');
+SET twins.labels = 'Families, Qualifiers, Blocks Read';
+
 -- Blocks are skipped by their bounds only where no row passes.
 :twins('floats', 'k integer, v float8', $$rowkey 'k'$$, 'VALUES (1, 0), (2, 0.25), (3, 0.5)');
 :ask('SELECT v FROM floats WHERE v > 0');
