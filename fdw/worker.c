@@ -78,30 +78,10 @@ database_is_claimed(void)
 	return false;
 }
 
-/* LockHasWaiters() cannot be asked about a fast-path lock.  Listing all locks is dear, so a cheap test comes first. */
-static bool
-table_is_claimed(Oid relid)
-{
-	LOCKTAG tag;
-	LockData *locks;
-	bool claimed = false;
-
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
-	if (LockWaiterCount(&tag) == 0)
-		return false;
-	locks = GetLockStatusData();
-	for (int i = 0; i < locks->nelements; i++)
-		claimed |= locks->locks[i].waitLockMode == AccessExclusiveLock &&
-				   memcmp(&locks->locks[i].locktag, &tag, sizeof(tag)) == 0;
-	pfree(locks->locks);
-	pfree(locks);
-	return claimed;
-}
-
 static void
 give_way(Store *store)
 {
-	if (table_is_claimed(store->relid) || database_is_claimed())
+	if (store_is_claimed(store) || database_is_claimed())
 		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("maintenance gives way to another command"));
 }
 

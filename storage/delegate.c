@@ -20,7 +20,7 @@
 
 #define POLL_MS 50
 
-/* The workers may be busy with other tables, or shut out by DDL that waits for the caller. */
+/* The workers may be busy with other tables. */
 #define PATIENCE_MS 30000
 
 typedef struct Delegation
@@ -36,6 +36,9 @@ wait_for_worker(Delegation *delegation, JobLane lane)
 {
 	JobState state = jobstate_copy(delegation->store);
 
+	/* A command that waits for the caller shuts the workers out, in a circle that no deadlock check sees. */
+	if (store_is_claimed(delegation->store))
+		return false;
 	if (state.running[lane].pid != 0)
 		delegation->last_seen_working = GetCurrentTimestamp();
 	else if (state.failures[lane].count > 0 || !workers_enabled() || !workers_ask(delegation->store, lane) ||

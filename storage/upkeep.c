@@ -125,6 +125,7 @@ end_blocked(int code, Datum store)
 	count_blocked((Store *) DatumGetPointer(store), false);
 }
 
+/* A command that waits for the writer shuts out the workers, and all who come after it. */
 static void
 wait_or_help(Turn *turn, bool may_help)
 {
@@ -132,7 +133,7 @@ wait_or_help(Turn *turn, bool may_help)
 		   !TimestampDifferenceExceeds(blocked_since, GetCurrentTimestamp(), widecol_settings.blocking_wait_time))
 	{
 		wait_for_latch(turn->lane == LANE_FLUSH ? WAIT_FLUSH : WAIT_COMPACTION, POLL_MS);
-		if (!job_is_overdue(turn->store, turn->lane))
+		if (!job_is_overdue(turn->store, turn->lane) || store_is_claimed(turn->store))
 			break;
 	}
 }

@@ -1,9 +1,11 @@
 /*
  * waits.h
- *		Sleeps that show in pg_stat_activity.
+ *		Sleeps that show in pg_stat_activity, and whether others wait for us.
  */
 #ifndef WIDECOL_WAITS_H
 #define WIDECOL_WAITS_H
+
+#include "storage/store.h"
 
 typedef enum WaitReason
 {
@@ -14,5 +16,8 @@ typedef enum WaitReason
 
 /* Sleeps until the latch is set or the time is up, then resets it and checks for interrupts. */
 extern void wait_for_latch(WaitReason reason, long milliseconds);
+
+/* Whether a command waits for a lock that we hold on the table, its shadow tables or their indexes. */
+extern bool store_is_claimed(const Store *store);
 
 #endif

@@ -50,6 +50,14 @@ $db->query_safe( put_both( 't', "$_, 8000, 40" ) ) for 1 .. 10;
 is( $db->query_safe( 'SELECT ' . statistic( 't', "blocked_time < $blocked + 5000" ) ), 't', 'and stalls no writer' );
 $old->query_safe('COMMIT');
 
+# A command that waits for the caller shuts the workers out, so the caller must not wait for them.
+$old->query_safe('BEGIN; SELECT FROM t LIMIT 1; SET LOCAL statement_timeout = 25000');
+$db->query_until( qr/sent/, "\\echo sent\nVACUUM FULL t_hlog;\n" );
+eventually( $old, q{EXISTS (SELECT FROM pg_locks WHERE relation = 't_hlog'::regclass AND NOT granted)},
+    'VACUUM FULL waits' );
+is( $old->query_safe( q{SELECT widecol.compact('t', true); COMMIT; SELECT } . intact('t') ) =~ s/\s//gr,
+    't', 'and compact does the work itself' );
+
 # Space: 40 times the table is written over it.
 $db->query_safe( twin_tables( 'churn', q{memstore_flushsize '128kB'} ) );
 my @sizes;

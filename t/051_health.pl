@@ -64,6 +64,12 @@ is( $db->query_safe( 'SELECT ' . statistic( 't', 'blocked_writes > 0 AND blocked
     't', 'past blocking_wait_time, a write goes ahead' );
 reports( 't', 'backlog',         qr/widecol\.flush\('public\.t'\)/ );
 reports( 't', 'blocked writers', qr/memstore_flushsize/ );
+$writer->query_safe( 'BEGIN; SET LOCAL widecol.blocking_wait_time = 100000000;' . put_both( 't', '1, 10' ) );
+$writer->query_until( qr/sent/, "\\echo sent\nCOMMIT;\n" );
+$db->query_until( qr/sent/, "\\echo sent\nDO 'BEGIN LOCK t_hlog; EXCEPTION WHEN query_canceled THEN END';\n" );
+is( $writer->query_safe('SELECT 1'), 1, 'and so does one that a command is waiting for' );
+$writer->query_safe(q{SELECT pg_cancel_backend(pid) FROM pg_locks WHERE relation = 't_hlog'::regclass AND NOT granted});
+$db->query_safe('SELECT');
 writer_waits_until_commit('WidecolFlush');
 eventually( $db, statistic( 't', 'backlog_bytes < 16384' ), 'and has cleared the backlog' );
 
