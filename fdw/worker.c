@@ -54,6 +54,7 @@ struct Visit
 {
 	Oid relid;
 	Task task;
+	JobLane lane; /* to which a failure belongs */
 	Store *store;
 	Outcome outcome;
 };
@@ -163,9 +164,14 @@ check_timers(Visit *visit)
 	if (hlog_backlog(store) > 0 &&
 		TimestampDifferenceExceeds(last_flush, GetCurrentTimestamp(), widecol_settings.maintenance_interval * 1000))
 		pg_atomic_write_u32(&upkeep->flush_early, true);
-	if (job_flush_is_due(store))
-		workers_ask(store, LANE_FLUSH);
 	pg_atomic_write_u32(&upkeep->wanted[LANE_FILES], true);
+
+	/* This worker may have taken the last slot. */
+	if (job_flush_is_due(store) && !workers_ask(store, LANE_FLUSH) && job_lock(store, LANE_FLUSH, false))
+	{
+		visit->lane = LANE_FLUSH;
+		job_flush(store);
+	}
 	return OUTCOME_NOTHING;
 }
 
@@ -203,7 +209,7 @@ visit_locked(Visit *visit)
 		return;
 	visit->outcome = OUTCOME_LATER;
 	if (error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
-		jobstate_note_failure(visit->store, lane, error);
+		jobstate_note_failure(visit->store, visit->lane, error);
 }
 
 static void
@@ -219,7 +225,7 @@ collect_wanted(StoreShared *shared, void *arg)
 static Outcome
 visit_table(Oid relid, Task task)
 {
-	Visit visit = {relid, task};
+	Visit visit = {relid, task, lane};
 
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();

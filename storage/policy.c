@@ -63,6 +63,7 @@ typedef struct Run
 	int64 rows;
 	int64 dead_rows;
 	int64 first_seq;
+	int64 last_seq;
 	List *files;
 } Run;
 
@@ -190,6 +191,7 @@ static void
 add_to_run(Run *run, const FileInfo *file)
 {
 	run->first_seq = run->files == NIL ? file->seqs.low : Min(run->first_seq, file->seqs.low);
+	run->last_seq = Max(run->last_seq, file->seqs.high);
 	run->id = file->run;
 	run->bytes += file->bytes;
 	run->rows += file->rows;
@@ -296,6 +298,18 @@ pick_minor(const Pile *pile, const Rules *rules)
 	return files;
 }
 
+/*
+ * An open or prepared writer keeps deletes from being dropped, and the vacuum
+ * from freeing what a rewrite replaces.  So each try waits twice as long.
+ */
+static int64
+droppable_rows(const Run *run, const Rules *rules)
+{
+	bool too_soon = (double) rules->now - (double) run->id < (double) run->id - (double) run->last_seq;
+
+	return rules->keeps_deleted || too_soon ? 0 : run->dead_rows;
+}
+
 /* Nothing has come to the pile for a while, and merging it would spare scans a good share of its rows. */
 static bool
 is_quiet_and_untidy(const Pile *pile, const Rules *rules)
@@ -314,7 +328,7 @@ is_quiet_and_untidy(const Pile *pile, const Rules *rules)
 	for (int i = 0; i < nruns; i++)
 	{
 		rows += runs[i].rows;
-		most_rows = Max(most_rows, runs[i].rows - (rules->keeps_deleted ? 0 : runs[i].dead_rows));
+		most_rows = Max(most_rows, runs[i].rows - droppable_rows(&runs[i], rules));
 	}
 	return (rows - most_rows) * QUIET_SHARE >= rows;
 }

@@ -53,8 +53,11 @@ $old->query_safe('COMMIT');
 # A command that waits for the caller shuts the workers out, so the caller must not wait for them.
 $old->query_safe('BEGIN; SELECT FROM t LIMIT 1; SET LOCAL statement_timeout = 25000');
 $db->query_until( qr/sent/, "\\echo sent\nVACUUM FULL t_hlog;\n" );
-eventually( $old, q{EXISTS (SELECT FROM pg_locks WHERE relation = 't_hlog'::regclass AND NOT granted)},
-    'VACUUM FULL waits' );
+eventually(
+    $old,
+    q{EXISTS (SELECT FROM pg_locks WHERE relation = 't_hlog'::regclass AND NOT granted)},
+    'VACUUM FULL waits'
+);
 is( $old->query_safe( q{SELECT widecol.compact('t', true); COMMIT; SELECT } . intact('t') ) =~ s/\s//gr,
     't', 'and compact does the work itself' );
 
@@ -118,6 +121,9 @@ my ( $peak, $offpeak ) = map { sprintf '%d-%d', ( $hour + $_->[0] ) % 24, ( $hou
   [ 23, 2 ];
 $node->append_conf( 'postgresql.conf',
     "widecol.maintenance_interval = 1\nwidecol.major_compaction_interval = 1\nwidecol.offpeak_hours = '$peak'" );
+
+# Both launchers take a slot, so the one worker has to do all kinds of jobs.
+$node->append_conf( 'postgresql.conf', 'max_worker_processes = 3' );
 $_->quit for $db, $old;
 $node->restart;
 $db = session($node);
@@ -137,6 +143,10 @@ is( $db->query_safe( 'SELECT ' . statistic( 'idle', 'store_files' ) ), 2, 'but w
 set_settings( $db, offpeak_hours => $offpeak );
 eventually( $db, statistic( 'idle', 'major_compactions = 1 AND store_files = 1' ), 'and runs in them' );
 set_settings( $db, maintenance_interval => '1h' );
+$db->quit;
+$node->append_conf( 'postgresql.conf', 'max_worker_processes = 8' );
+$node->restart;
+$db = session($node);
 
 # A worker that is waiting for its chance holds up no DDL and no DROP DATABASE.
 $db->query_safe('CREATE DATABASE doomed');
@@ -162,7 +172,7 @@ ALTER DATABASE doomed SET vacuum_cost_delay = 100;
 ALTER DATABASE doomed SET vacuum_cost_limit = 1;
 SQL
 my $vacuum = q{(SELECT pid FROM pg_stat_progress_vacuum WHERE datname = 'doomed')};
-my $churn  = q{INSERT INTO t SELECT k, md5(k::text) FROM generate_series(1, 50000) k; SELECT widecol.compact('t', true)};
+my $churn = q{INSERT INTO t SELECT k, md5(k::text) FROM generate_series(1, 50000) k; SELECT widecol.compact('t', true)};
 $node->safe_psql( 'doomed', <<~"SQL" );
     SET ROLE NONE; CREATE EXTENSION widecol_fdw; CREATE SERVER widecol FOREIGN DATA WRAPPER widecol_fdw;
     CREATE FOREIGN TABLE t (rowkey integer, v text) SERVER widecol; $churn

@@ -17,6 +17,7 @@ widecol.maintenance = off
 widecol.maintenance_interval = 1
 CONF
 my $db = session($node);
+$db->set_query_timer_restart;
 $db->query_safe( twin_tables('t') . put_both( 't', '1, 60000' ) . <<'SQL' );
 SELECT widecol.flush('t');
 SELECT widecol.compact('t', true);
@@ -74,6 +75,15 @@ my $whole = 'SELECT ' . intact('t') . q{, count(*), (SELECT count(*) FROM wideco
 eventually( $db, statistic( 't', 'disk_bytes < 1.4 * store_bytes' ), 'the space then comes back' );
 $node->wait_for_catchup($standby);
 is( $readers{$_}->query_safe($whole), 't|0|0', "a session on the $_ finds the chunks again" ) for sort keys %readers;
+
+# An open writer keeps deletes from being dropped. A rewrite in every interval would only fill the disk.
+$db->query_safe( twin_tables('stuck') . put_both( 'stuck', '1, 2000' ) . q{SELECT widecol.flush('stuck')} );
+$readers{primary}->query_safe('BEGIN; INSERT INTO stuck VALUES (0)');
+$db->query_safe(q{DELETE FROM stuck WHERE k % 2 = 1; SELECT widecol.compact('stuck', true)});
+$db->query_safe('SELECT pg_sleep(20)');
+cmp_ok( $db->query_safe( 'SELECT ' . statistic( 'stuck', 'compactions' ) ), '<=', 6, 'futile rewrites become rare' );
+$readers{primary}->query_safe('COMMIT');
+eventually( $db, q{(SELECT sum(dead_rows) = 0 FROM widecol.store_files_of('stuck'))}, 'but one comes that works' );
 
 $_->quit for $db, values %readers;
 $node->stop('immediate');
