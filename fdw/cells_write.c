@@ -266,6 +266,9 @@ cells_insert(CellsWriter *writer, TupleTableSlot *row)
 		go_to_next_key(writer);
 	if (row->tts_isnull[stamp] && modify_shows_row(writer->target))
 	{
+		/* Two writers who both had to strengthen their locks would deadlock. */
+		if (attr_at(writer, column)->role == ATTR_COUNTER)
+			rowwriter_lock(writer->editor.writer, current_key(writer), ROWLOCK_EXCLUSIVE, LockWaitBlock);
 		modify_alias_row(writer->shown, row);
 		row = writer->shown;
 		row->tts_values[stamp] =

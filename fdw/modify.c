@@ -80,7 +80,7 @@ needs_old_row(PlannerInfo *root, Index rti)
 	bool needed;
 
 	if (query->commandType != CMD_UPDATE || query->resultRelation != (int) rti || planner_rt_fetch(rti, root)->inh ||
-		query->returningList != NIL || query->withCheckOptions != NIL)
+		query->withCheckOptions != NIL)
 		return true;
 	rel = table_open(planner_rt_fetch(rti, root)->relid, NoLock);
 	constraints = RelationGetDescr(rel)->constr;
@@ -570,7 +570,7 @@ update_row(ModifyState *state, TupleTableSlot *row)
 		row = with_timestamp(state, row, newest);
 		state->changed[stamp] = true;
 	}
-	if (!state->partial_old_row && (state->implied != NULL || modify_shows_row(state->target)))
+	if (state->implied != NULL || modify_shows_row(state->target))
 		row = complete_row(state, row);
 	if (state->implied != NULL)
 		find_changed(state, row);

@@ -9,7 +9,7 @@
 
 /*
  * False if the relation is the target of an UPDATE that can do with NULL, in the
- * whole row that PostgreSQL fetches for it, for columns that nothing else names.
+ * whole row that PostgreSQL fetches for it, for columns that the statement does not name.
  */
 extern bool modify_needs_old_row(PlannerInfo *root, RelOptInfo *rel);
 

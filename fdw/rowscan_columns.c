@@ -107,8 +107,12 @@ rowscan_target_attrs(PlannerInfo *root, RelOptInfo *rel, const WideTable *table)
 
 	if (root->parse->commandType == CMD_SELECT && root->rowMarks != NIL && !names_whole_row)
 		return marked_row_attrs(rel, table);
-	return add_attrs(NULL, table, (Node *) rel->reltarget->exprs, rel->relid,
-					 names_whole_row || modify_needs_old_row(root, rel));
+	if (modify_needs_old_row(root, rel))
+		return add_attrs(NULL, table, (Node *) rel->reltarget->exprs, rel->relid, true);
+
+	/* RETURNING takes the columns that an UPDATE leaves alone from the whole row. */
+	return add_attrs(add_attrs(NULL, table, (Node *) root->parse->returningList, rel->relid, true), table,
+					 (Node *) rel->reltarget->exprs, rel->relid, names_whole_row);
 }
 
 typedef struct MapSearch

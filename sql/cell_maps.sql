@@ -49,4 +49,9 @@ DELETE FROM t WHERE tags ->> 'q10001' = 'put';
 INSERT INTO t VALUES (5, '{"only": 1}');
 SELECT * FROM t WHERE k > 4;
 
+-- An UPDATE of another column does not read the map, unless it returns it.
+CREATE FOREIGN TABLE counted (k int, n int, m jsonb OPTIONS (family 'm', qualifier '*')) SERVER widecol OPTIONS (rowkey 'k');
+EXPLAIN (COSTS OFF) UPDATE counted SET n = n + 1 RETURNING n;
+EXPLAIN (COSTS OFF) UPDATE counted SET n = n + 1 RETURNING m;
+
 DROP SCHEMA cell_maps CASCADE;

@@ -10,6 +10,9 @@ SELECT same($$UPDATE t SET v = 0 WHERE k = 9$$);
 SELECT same($$UPDATE t SET w = upper(w) WHERE v > 25 RETURNING k, v, w, t, tableoid::regclass$$);
 SELECT same($$UPDATE t SET (v, w) = (SELECT t.k, 'sub') WHERE k = 1$$);
 SELECT same($$UPDATE t SET w = DEFAULT WHERE k = 1$$);
+SELECT same($$UPDATE t SET v = v WHERE k = 3 RETURNING w$$);
+SELECT same($$UPDATE t SET v = v WHERE k = 3 RETURNING (SELECT t.w || i FROM generate_series(1, 1) i)$$);
+SELECT same($$UPDATE t SET v = i FROM generate_series(30, 30) i WHERE k = 3 RETURNING w, i$$);
 
 -- A row outlives its last cell.
 SELECT same($$UPDATE t SET v = NULL WHERE k = 1$$);
