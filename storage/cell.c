@@ -383,7 +383,9 @@ cell_replay(const Column *column, const Edit *edits, int nedits, int64 event_tim
 	Replay replay = {versions, 0, 0, cell_rule_at(column, nedits > 0 ? edits[0].seq : until), event_time};
 
 	versions->count = 0;
-	for (int i = 0; i < nedits;)
+
+	/* A passive cell follows the last write, whatever its timestamp. */
+	for (int i = column->role == COLUMN_PASSIVE ? Max(nedits - 1, 0) : 0; i < nedits;)
 	{
 		while (replay.rule->until < edits[i].seq)
 			change_rules(&replay);

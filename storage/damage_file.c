@@ -326,7 +326,7 @@ copy_sound_blocks(const Survey *survey, const DamagedFile *file, FileWriter *wri
 			filecursor_key(walk.cursor, row, &walk.key);
 			filewriter_begin_row(writer, current_key(&walk));
 			walk_cells(&walk, row);
-			filewriter_end_row(writer, walk.stamp.last_seq);
+			filewriter_end_row(writer, walk.stamp.last_seq, false);
 		}
 	}
 	MemoryContextSwitchTo(caller);

@@ -418,12 +418,12 @@ count_row_in_maps(FileWriter *writer)
 }
 
 void
-filewriter_end_row(FileWriter *writer, int64 last_seq)
+filewriter_end_row(FileWriter *writer, int64 last_seq, bool is_whole)
 {
 	const PendingCell *witness = choose_witness(writer);
 	Edit base = witness != NULL ? witness->shown : (Edit){.seq = last_seq, .ts = last_seq};
 
-	if (!writer->row_has_cells)
+	if (!writer->row_has_cells && (is_whole || writer->ncells == 0))
 	{
 		writer_check_room(writer);
 		return;

@@ -67,6 +67,7 @@ void
 rowoutput_write(RowOutput *output, RowMerge *row, Bytes key, const Unseen *unseen)
 {
 	const StampedRecord *only = row->records.items;
+	int64 last_write;
 
 	if (row->nparts == 0 &&
 		(row->records.count == 0 ||
@@ -74,7 +75,8 @@ rowoutput_write(RowOutput *output, RowMerge *row, Bytes key, const Unseen *unsee
 		return;
 	filewriter_begin_row(output->writer, key);
 	emit_row(output, row, key, unseen, NULL);
-	filewriter_end_row(output->writer, rowmerge_last_write(row));
+	last_write = rowmerge_last_write(row);
+	filewriter_end_row(output->writer, last_write, unseen->nranges == 0 && last_write < unseen->horizon);
 }
 
 void

@@ -70,8 +70,8 @@ extern void filewriter_begin_row(FileWriter *writer, Bytes key);
  */
 extern void filewriter_add_cell(FileWriter *writer, int slot, Bytes qualifier, const Edit *edits, int nedits);
 
-/* A row with nothing but passive cells is left out. */
-extern void filewriter_end_row(FileWriter *writer, int64 last_seq);
+/* A row with nothing but passive cells is left out if it "is_whole": no write elsewhere needs them. */
+extern void filewriter_end_row(FileWriter *writer, int64 last_seq, bool is_whole);
 
 /*
  * The short way for a key's only record, if that is all puts, one a column, of

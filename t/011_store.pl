@@ -189,6 +189,20 @@ $node->restart;
 sql_fails( $node, 'BEGIN; TRUNCATE t; INSERT INTO t VALUES (2); ROLLBACK; INSERT INTO t (k, n) VALUES (1, 1)',
     qr/22003/, 'a TRUNCATE that is rolled back hides no overflow' );
 
+is( answers( q{}, <<~'SQL' ), '1.00 3.000 1.00 3.000 1.00 3.000', 'a key prints as its last write did' );
+    CREATE FOREIGN TABLE forms (k numeric, at timestamptz, a integer OPTIONS (family 'a'), b integer OPTIONS (family 'b'))
+        SERVER widecol OPTIONS (rowkey 'k', timestamp_column 'at', "a.ttl" '1 day');
+    INSERT INTO forms VALUES (1.0, '2020-01-01', NULL, 1), (3.0, '2020-01-01', 1, NULL);
+    SELECT widecol.flush('forms') \gset
+    INSERT INTO forms VALUES (1.00, '2021-01-01', 1, NULL), (1.00, '2021-01-02', 1, NULL), (3.000, '2019-01-01', NULL, 1);
+    SELECT k FROM forms;
+    SELECT widecol.flush('forms') \gset
+    SELECT k FROM forms;
+    SELECT widecol.compact('forms', true) \gset
+    SELECT k FROM forms;
+    SELECT fault FROM widecol.verify('forms');
+    SQL
+
 # Six tables of about 1 MB of MemStore each, and one that alone is over the limit.
 my @tables = map { "full_$_" } 1 .. 7;
 $node->safe_psql( 'postgres',
