@@ -14,7 +14,6 @@
 #include "storage/bufmgr.h"
 #include "storage/hlog.h"
 #include "storage/shared.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -224,10 +223,7 @@ hlog_append(Store *store, BatchKind kind, Bytes body, CommandId cid)
 	Shadow log;
 	int64 stamp;
 
-	if (store_is_subscribed(store))
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("table \"%s\" is filled by a subscription", get_rel_name(store->relid)),
-						errhint("Write on the publisher, or drop the subscription.")));
+	store_check_writable(store);
 
 	/* All that can wait or read the catalogs comes before the lock. */
 	memcpy(start, body.data, body.len);

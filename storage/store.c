@@ -131,6 +131,7 @@ store_truncate(Store *store)
 	bool written_outside = store_written_outside(store);
 	ListCell *cell;
 
+	store_check_writable(store);
 	for (int kind = 0; kind < SHADOW_KINDS; kind++)
 	{
 		Relation rel = table_open(store->shadow[kind], AccessExclusiveLock);
@@ -182,6 +183,15 @@ store_is_subscribed(const Store *store)
 
 	ReleaseSysCacheList(list);
 	return subscribed;
+}
+
+void
+store_check_writable(const Store *store)
+{
+	if (store_is_subscribed(store))
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("table \"%s\" is filled by a subscription", get_rel_name(store->relid)),
+						errhint("Write on the publisher, or drop the subscription.")));
 }
 
 void

@@ -87,6 +87,7 @@ extern bool store_written_outside(const Store *store);
 
 /* Whether logical replication fills its shadow tables; it then takes no writes of its own. */
 extern bool store_is_subscribed(const Store *store);
+extern void store_check_writable(const Store *store);
 
 /* A flush has taken the first "logged_bytes" of the HLog; that counts if it commits. */
 extern void store_note_flush(Store *store, uint64 logged_bytes);

@@ -42,4 +42,7 @@ is( keys_after(q{BEGIN; INSERT INTO t VALUES (1); PREPARE TRANSACTION 'late'; IN
     '{2} {2}', 'the later write arrives first' );
 is( keys_after(q{COMMIT PREPARED 'late'}), '{1,2} {1,2}', 'and the earlier one is found' );
 
+my ( undef, undef, $stderr ) = $node->psql( 'subscriber', 'TRUNCATE t' );
+like( $stderr, qr/filled by a subscription/, 'a subscriber refuses TRUNCATE' );
+
 done_testing();
