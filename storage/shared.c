@@ -18,6 +18,9 @@
 #define STORE_BUCKETS 128
 #define TRANCHE_NAME "WidecolStore"
 
+/* Raise this with any change to a shared structure that the sizes in check_layout() would not show. */
+#define SHARED_LAYOUT 1
+
 typedef struct SharedRoot
 {
 	int tranche;
@@ -35,6 +38,22 @@ static dsa_area *small_area;
 static dsa_area *memstore_area;
 static int memstore_limit_set;
 
+/* A package can be upgraded under a running server, whose new connections then load another library. */
+static void
+check_layout(void)
+{
+	const uint32 own[] = {SHARED_LAYOUT, sizeof(SharedRoot), sizeof(StoreShared), sizeof(MemHeader)};
+	bool found;
+	uint32 *first = ShmemInitStruct("widecol_fdw layout", sizeof(own), &found);
+
+	if (!found)
+		memcpy(first, own, sizeof(own));
+	else if (memcmp(first, own, sizeof(own)) != 0)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("another version of widecol_fdw has set up this server's shared memory"),
+						errhint("Restart the server to finish the upgrade.")));
+}
+
 static SharedRoot *
 shared_root(void)
 {
@@ -44,6 +63,7 @@ shared_root(void)
 	if (root != NULL)
 		return root;
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	check_layout();
 	found_root = ShmemInitStruct("widecol_fdw", sizeof(SharedRoot), &found);
 	if (!found)
 	{
