@@ -217,4 +217,17 @@ get_bytes(ByteReader *in)
 	return get_raw(in, get_varint(in));
 }
 
+/* Stored differences wrap around, so that any two times have one. */
+static inline int64
+wrapping_add(int64 a, int64 b)
+{
+	return (int64) ((uint64) a + (uint64) b);
+}
+
+static inline int64
+wrapping_sub(int64 a, int64 b)
+{
+	return (int64) ((uint64) a - (uint64) b);
+}
+
 #endif

@@ -22,18 +22,6 @@
 #define TS_IS_BASE 0x10
 #define TS_FOLLOWS 0x20
 
-static inline int64
-wrapping_sum(int64 a, int64 b)
-{
-	return (int64) ((uint64) a + (uint64) b);
-}
-
-static inline int64
-wrapping_difference(int64 a, int64 b)
-{
-	return (int64) ((uint64) a - (uint64) b);
-}
-
 static int
 value_form(const Edit *edit, const Value *shown)
 {
@@ -55,10 +43,10 @@ history_encode(StringInfo out, const Edit *edits, int nedits, int64 seq, int64 t
 		if (edit->kind == EDIT_ROW_DELETE)
 			continue;
 		put_varint(out, (int) edit->kind | value | time);
-		put_signed(out, wrapping_difference(edit->seq, seq));
+		put_signed(out, wrapping_sub(edit->seq, seq));
 		seq = edit->seq;
 		if (time == TS_FOLLOWS)
-			put_signed(out, wrapping_difference(edit->ts, ts));
+			put_signed(out, wrapping_sub(edit->ts, ts));
 		if (value == VALUE_INT)
 			put_signed(out, edit->value.n);
 		else if (value == VALUE_BYTES)
@@ -97,8 +85,8 @@ history_decode(Bytes history, int64 seq, int64 ts, const Value *shown, EditList 
 		Edit edit;
 
 		edit.kind = (EditKind) (head & HEAD_KIND_MASK);
-		edit.seq = seq = wrapping_sum(seq, get_signed(&in));
-		edit.ts = time == TS_FOLLOWS ? wrapping_sum(ts, get_signed(&in)) : time == TS_IS_BASE ? ts : seq;
+		edit.seq = seq = wrapping_add(seq, get_signed(&in));
+		edit.ts = time == TS_FOLLOWS ? wrapping_add(ts, get_signed(&in)) : time == TS_IS_BASE ? ts : seq;
 		edit.value = get_value(&in, head & HEAD_VALUE_MASK, shown);
 		if (head >= HEAD_TS_MASK || edit.kind == EDIT_ROW_DELETE || (edit.kind == EDIT_ADD && edit.value.data != NULL))
 			return false;

@@ -61,19 +61,6 @@ put_fixed32(StringInfo out, uint32 n)
 	put_raw(out, bytes_of((const char *) b, sizeof(b)));
 }
 
-/* Stored differences wrap around, so that any two times have one. */
-static inline int64
-wrapping_add(int64 a, int64 b)
-{
-	return (int64) ((uint64) a + (uint64) b);
-}
-
-static inline int64
-wrapping_sub(int64 a, int64 b)
-{
-	return (int64) ((uint64) a - (uint64) b);
-}
-
 /* An entry of sections: their bytes, their lengths, then the sum of those. */
 typedef struct SectionWriter
 {
