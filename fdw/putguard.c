@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "catalog/pg_class.h"
 #include "fdw/modify_state.h"
 #include "miscadmin.h"
@@ -90,21 +91,23 @@ policies_may_hide(List *policies)
 	return false;
 }
 
-/* Follows a view that the statement inserts into, and so has locked, down to the table that it names. */
+/* Follows a view that the statement inserts into down to the table that it names. */
 static bool
 view_may_hide(Oid relid, const ResultRelInfo *target, Oid named)
 {
+	bool below_barrier = false;
 	bool hides = false;
 
 	while (get_rel_relkind(relid) == RELKIND_VIEW)
 	{
-		Relation view = RelationIdGetRelation(relid);
+		Relation view = relation_open(relid, AccessShareLock);
 		const Query *query = get_view_query(view);
 		const RangeTblRef *from = query->jointree->fromlist != NIL ? linitial(query->jointree->fromlist) : NULL;
 
-		hides |= RelationIsSecurityView(view) && query->jointree->quals != NULL && !has_check_option(target, view);
+		below_barrier |= RelationIsSecurityView(view);
+		hides |= below_barrier && query->jointree->quals != NULL && !has_check_option(target, view);
 		relid = from != NULL && IsA(from, RangeTblRef) ? rt_fetch(from->rtindex, query->rtable)->relid : InvalidOid;
-		RelationClose(view);
+		relation_close(view, NoLock);
 		CHECK_FOR_INTERRUPTS();
 	}
 	return hides && relid == named;

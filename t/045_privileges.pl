@@ -136,7 +136,10 @@ as_role( 'alice', <<~'SQL' );
     ALTER TABLE shared ENABLE ROW LEVEL SECURITY;
     CREATE VIEW own_rows WITH (security_barrier) AS SELECT * FROM shared_part WHERE tenant = current_user;
     CREATE VIEW above AS TABLE own_rows;
-    GRANT ALL ON shared, own_rows, above TO stranger;
+    CREATE VIEW filter AS SELECT * FROM shared_part WHERE tenant = current_user;
+    CREATE VIEW screen WITH (security_barrier) AS TABLE filter;
+    CREATE VIEW checked WITH (security_barrier) AS TABLE filter WITH CHECK OPTION;
+    GRANT ALL ON shared, own_rows, above, screen, checked TO stranger;
     SQL
 my ( $own, $policy ) = ( '(tenant = current_user)', 'CREATE POLICY p%s ON shared %s;' );
 for (
@@ -147,6 +150,8 @@ for (
     [ shared   => 0, 'USING (true)', "AS RESTRICTIVE FOR SELECT USING $own" ],
     [ own_rows => 0 ],
     [ above    => 0 ],
+    [ screen   => 0 ],
+    [ checked  => 1 ],
   )
 {
     my ( $relation, $merges, @policies ) = @$_;
@@ -161,7 +166,7 @@ for (
         SQL
     like(
         $output,
-        $merges ? qr/\Amerged,new\n.*row-level security/s : qr/\Aown,new\n.*duplicate key/s,
+        $merges ? qr/\Amerged,new\n.*new row violates/s : qr/\Aown,new\n.*duplicate key/s,
         "no put takes over a row that $relation hides: @policies"
     );
 }
