@@ -7,8 +7,6 @@ use Test::More;
 use WidecolTest   qw(start_node);
 use WidecolUpkeep qw(session eventually statistic twin_tables put_both intact);
 
-plan skip_all => 'make test-readers runs this' if !$ENV{WIDECOL_LONG_TESTS};
-
 my $node = start_node( 'primary', allows_streaming => 1, conf => <<'CONF' );
 autovacuum = off
 hot_standby_feedback = on
