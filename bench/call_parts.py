@@ -91,6 +91,9 @@ def queries(bench, calls):
             None,
         ),
         ("grouped by phone", sql.BY_PHONE, None),
+        ("grouped by day", "SELECT date_trunc('day', started), count(*), sum(duration) FROM calls GROUP BY 1", None),
+        ("`DISTINCT` on a non-key column", "SELECT DISTINCT plan FROM calls", None),
+        ("the ten longest calls", "SELECT * FROM calls ORDER BY duration DESC, phone, started LIMIT 10", None),
         ("grouped by cell", "SELECT cell_id, count(*), avg(signal_dbm) FROM calls GROUP BY cell_id", None),
     ]:
         bench.compare(work, statement, parameters)
