@@ -13,6 +13,7 @@
 #include "catalog/pg_opfamily.h"
 #include "commands/defrem.h"
 #include "fdw/cells_scan.h"
+#include "fdw/exprs.h"
 #include "fdw/scan.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -36,14 +37,6 @@ typedef struct CellsRel
 	KeyColumns columns;
 	double cells_per_row;
 } CellsRel;
-
-static const Node *
-strip_relabel(const Node *expr)
-{
-	while (IsA(expr, RelabelType))
-		expr = (const Node *) ((const RelabelType *) expr)->arg;
-	return expr;
-}
 
 static bool
 is_field(const RelOptInfo *rel, const Node *expr, CellsField field)

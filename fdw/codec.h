@@ -57,9 +57,6 @@ extern void codec_init(Codec *codec, Oid type, int32 typmod);
 extern char *codec_signature(Oid type, int32 typmod);
 extern bool codec_can_read(const char *signature, Oid type, int32 typmod);
 
-/* Whether values of "type" hold values of "part", at any depth. */
-extern bool codec_uses_type(Oid type, Oid part);
-
 extern ValueHint codec_hint(const Codec *codec);
 
 /* What the two functions below do for the values that they do not handle inline. */

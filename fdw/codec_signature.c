@@ -256,26 +256,3 @@ codec_can_read(const char *signature, Oid type, int32 typmod)
 	wanted = parse_signature(&current, 0);
 	return stored != NULL && wanted != NULL && *signature == '\0' && can_read(stored, wanted);
 }
-
-bool
-codec_uses_type(Oid type, Oid part)
-{
-	Oid base = getBaseType(type);
-	TypeForm form = type_form(base);
-	Oid inner = type_inner(base, form);
-
-	check_stack_depth();
-	if (type == part || base == part)
-		return true;
-	if (form == FORM_COMPOSITE)
-	{
-		TupleDesc desc = lookup_rowtype_tupdesc_copy(base, -1);
-
-		for (int i = 0; i < desc->natts; i++)
-		{
-			if (!TupleDescAttr(desc, i)->attisdropped && codec_uses_type(TupleDescAttr(desc, i)->atttypid, part))
-				return true;
-		}
-	}
-	return OidIsValid(inner) && codec_uses_type(inner, part);
-}

@@ -15,6 +15,7 @@
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #endif
+#include "fdw/exprs.h"
 #include "fdw/filter_match.h"
 #include "fdw/keyquals.h"
 #include "miscadmin.h"
@@ -156,12 +157,6 @@ orders_of(Oid opno, Oid family)
 	if (strategy == InvalidStrategy && get_op_opfamily_strategy(get_negator(opno), family) == BTEqualStrategyNumber)
 		return ORDER_BELOW | ORDER_ABOVE;
 	return by_strategy[strategy];
-}
-
-static bool
-is_integer_type(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
 }
 
 static MatchMethod

@@ -10,6 +10,7 @@
 #include "fdw/definition.h"
 #include "fdw/from_hbase_parse.h"
 #include "fdw/options.h"
+#include "fdw/quoting.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/schema.h"
@@ -109,14 +110,7 @@ quoted(const char *text)
 	StringInfoData out;
 
 	initStringInfo(&out);
-	appendStringInfoChar(&out, '"');
-	for (; *text != '\0'; text++)
-	{
-		if (*text == '"')
-			appendStringInfoChar(&out, '"');
-		appendStringInfoChar(&out, *text);
-	}
-	appendStringInfoChar(&out, '"');
+	append_quoted(&out, text);
 	return out.data;
 }
 

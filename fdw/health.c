@@ -6,6 +6,7 @@
 
 #include "access/xlog.h"
 #include "fdw/inspect.h"
+#include "fdw/options.h"
 #include "fdw/shadow_ddl.h"
 #include "storage/hlog.h"
 #include "storage/jobs.h"
@@ -39,12 +40,6 @@ static char *
 call_on_table(const Inspection *out, const char *function)
 {
 	return psprintf("widecol.%s(%s)", function, quote_literal_cstr(relation_sql_name(out->relid)));
-}
-
-static char *
-pretty_size(int64 bytes)
-{
-	return TextDatumGetCString(DirectFunctionCall1(pg_size_pretty, Int64GetDatum(bytes)));
 }
 
 static bool
@@ -99,10 +94,9 @@ check_regions(Inspection *out, const Survey *survey)
 							widecol_settings.blocking_store_files),
 				   psprintf("Run %s. %s", call_on_table(out, "compact"), why_behind()));
 		if (region->bytes / 2 > max_filesize)
-			report(
-				out, i, "oversized region",
-				psprintf("It holds %s, and max_filesize is %s.", pretty_size(region->bytes), pretty_size(max_filesize)),
-				"Divide it with widecol.split_region(). If one row is that large, raise max_filesize.");
+			report(out, i, "oversized region",
+				   psprintf("It holds %s, and max_filesize is %s.", size_text(region->bytes), size_text(max_filesize)),
+				   "Divide it with widecol.split_region(). If one row is that large, raise max_filesize.");
 	}
 }
 
@@ -118,14 +112,14 @@ check_space(Inspection *out, const Manifest *manifest)
 
 	if (job_is_overdue(store, LANE_FLUSH))
 		report(out, WHOLE_TABLE, "backlog",
-			   psprintf("%s of writes wait for a flush, which is due at %s.", pretty_size(backlog),
-						pretty_size(job_flush_size(store))),
+			   psprintf("%s of writes wait for a flush, which is due at %s.", size_text(backlog),
+						size_text(job_flush_size(store))),
 			   psprintf("Run %s. %s", call_on_table(out, "flush"), why_behind()));
 	if (disk_bytes > BLOAT_FACTOR * needed + BLOAT_BYTES)
 		report(
 			out, WHOLE_TABLE, "bloat",
-			psprintf("The shadow tables take %s for %s of data.", pretty_size(disk_bytes),
-					 pretty_size(manifest->bytes + backlog)),
+			psprintf("The shadow tables take %s for %s of data.", size_text(disk_bytes),
+					 size_text(manifest->bytes + backlog)),
 			"End old transactions and drop unused replication slots. New writes then reuse the space; VACUUM FULL on the shadow tables gives it back at once.");
 }
 

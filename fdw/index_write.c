@@ -49,12 +49,6 @@ struct IndexWriter
 	View *own; /* what a REPEATABLE READ transaction sees */
 };
 
-static Bytes
-buffer_bytes(const StringInfoData *buffer)
-{
-	return bytes_of(buffer->data, buffer->len);
-}
-
 /* The transaction's snapshot, with all of its own writes. */
 static Snapshot
 own_snapshot(void)

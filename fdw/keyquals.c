@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "fdw/exprs.h"
 #include "fdw/keyquals.h"
 #include "fdw/keyterm.h"
 #include "miscadmin.h"
@@ -30,13 +31,10 @@ keycolumns_init(KeyColumns *columns, const WideTable *table, Index relid)
 int
 keycolumns_part_of(const KeyColumns *columns, const Node *expr)
 {
-	const Var *var;
+	const Var *var = (const Var *) strip_relabel(expr);
 
-	while (IsA(expr, RelabelType))
-		expr = (const Node *) ((const RelabelType *) expr)->arg;
-	if (!IsA(expr, Var))
+	if (!IsA(var, Var))
 		return -1;
-	var = (const Var *) expr;
 	if ((Index) var->varno != columns->relid || var->varlevelsup != 0 || var->varattno <= 0)
 		return -1;
 	for (int i = 0; i < columns->count; i++)

@@ -47,12 +47,6 @@ buffer_init(StringInfo buffer, MemoryContext context)
 	*buffer = (StringInfoData){MemoryContextAlloc(context, room), 0, room, 0};
 }
 
-static inline Bytes
-buffer_bytes(const StringInfoData *buffer)
-{
-	return bytes_of(buffer->data, buffer->len);
-}
-
 KeyWalk *
 keywalk_create(const Schema *schema, bool reverse, KeyProbe probe, void *arg)
 {

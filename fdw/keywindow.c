@@ -6,6 +6,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type_d.h"
+#include "fdw/exprs.h"
 #include "fdw/keywindow.h"
 #include "utils/date.h"
 #include "utils/datetime.h"
@@ -25,12 +26,6 @@ typedef struct Place
 } Place;
 
 static bool
-is_integer(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
-}
-
-static bool
 is_datetime(Oid type)
 {
 	return type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID;
@@ -42,8 +37,8 @@ keywindow_supports(Oid key_type, Oid value_type, bool *exact)
 	/* Where the clocks go forward, later local times can be earlier instants. */
 	if (key_type == TIMESTAMPOID && value_type == TIMESTAMPTZOID)
 		*exact = false;
-	if (is_integer(key_type))
-		return is_integer(value_type) || value_type == NUMERICOID;
+	if (is_integer_type(key_type))
+		return is_integer_type(value_type) || value_type == NUMERICOID;
 	return is_datetime(key_type) && is_datetime(value_type);
 }
 

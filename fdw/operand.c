@@ -5,17 +5,10 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "fdw/exprs.h"
 #include "fdw/operand.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-
-static Expr *
-strip_relabelling(Expr *expr)
-{
-	while (IsA(expr, RelabelType))
-		expr = ((RelabelType *) expr)->arg;
-	return expr;
-}
 
 bool
 operand_match(const WideTable *table, Index relid, Expr *expr, AttrNumber *attnum, Const **qualifier)
@@ -23,7 +16,7 @@ operand_match(const WideTable *table, Index relid, Expr *expr, AttrNumber *attnu
 	Var *var;
 
 	*qualifier = NULL;
-	expr = strip_relabelling(expr);
+	expr = (Expr *) strip_relabel((Node *) expr);
 	if (IsA(expr, OpExpr) && get_opcode(((OpExpr *) expr)->opno) == F_JSONB_OBJECT_FIELD_TEXT)
 	{
 		List *args = ((OpExpr *) expr)->args;
@@ -31,7 +24,7 @@ operand_match(const WideTable *table, Index relid, Expr *expr, AttrNumber *attnu
 		*qualifier = lsecond(args);
 		if (!IsA(*qualifier, Const) || (*qualifier)->constisnull)
 			return false;
-		expr = strip_relabelling(linitial(args));
+		expr = (Expr *) strip_relabel(linitial(args));
 	}
 	var = (Var *) expr;
 	if (!IsA(expr, Var) || (Index) var->varno != relid || var->varlevelsup != 0 || var->varattno <= 0)

@@ -253,7 +253,7 @@ parse_value(const Option *option, const char *text, int64 *value)
 	return false;
 }
 
-static char *
+char *
 size_text(int64 bytes)
 {
 	return TextDatumGetCString(DirectFunctionCall1(pg_size_pretty, Int64GetDatum(bytes)));

@@ -74,4 +74,7 @@ extern bool option_is_stamp(const char *name);
 /* A copy without surrounding white space. */
 extern char *trimmed(const char *text);
 
+/* A size for a message, as pg_size_pretty() writes it. */
+extern char *size_text(int64 bytes);
+
 #endif

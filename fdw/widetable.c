@@ -543,11 +543,3 @@ widetable_list_unusable(void)
 {
 	return list_stores(false);
 }
-
-const char *
-widetable_fault(Oid relid)
-{
-	const CatalogTable *table = catalog_read_table(relid);
-
-	return table != NULL && option_text(table->options, OPT_CELLS_OF) == NULL ? shadows_find(table).fault : NULL;
-}

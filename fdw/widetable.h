@@ -86,9 +86,6 @@ extern List *widetable_list(void);
 /* Those whose shadow tables are missing or misshapen, as they are during a restore. */
 extern List *widetable_list_unusable(void);
 
-/* What is wrong with the shadow tables of such a table, as a sentence, or NULL. */
-extern const char *widetable_fault(Oid relid);
-
 /* A split point from the text of its leading key columns, in their stored form. */
 extern Bytes widetable_parse_split(const WideTable *table, char **parts, int nparts);
 

@@ -32,6 +32,13 @@ bytes_of(const char *data, size_t len)
 	return (Bytes){data, len};
 }
 
+/* Valid until the buffer next changes. */
+static inline Bytes
+buffer_bytes(const StringInfoData *buffer)
+{
+	return bytes_of(buffer->data, buffer->len);
+}
+
 static inline Value
 value_of_int(int64 n)
 {

@@ -47,15 +47,9 @@ ints_range(const int64 *values, int count, int64 *min, int64 *max)
 }
 
 static inline int64
-difference(int64 a, int64 b)
-{
-	return (int64) ((uint64) a - (uint64) b);
-}
-
-static inline int64
 delta_at(const int64 *values, int i)
 {
-	return difference(values[i + 1], values[i]);
+	return wrapping_sub(values[i + 1], values[i]);
 }
 
 static inline bool
@@ -134,10 +128,10 @@ plan_body(BodyPlan *plan, const int64 *values, int count, int64 min, int64 max)
 		return;
 
 	sample_range(values, count, false, &patched.low, &patched.high);
-	span = (uint64) difference(patched.high, patched.low);
-	patched.low = (int64) ((uint64) patched.low - Min(span, (uint64) difference(patched.low, min)));
-	patched.high = (int64) ((uint64) patched.high + Min(span, (uint64) difference(max, patched.high)));
-	span = (uint64) difference(patched.high, patched.low);
+	span = (uint64) wrapping_sub(patched.high, patched.low);
+	patched.low = (int64) ((uint64) patched.low - Min(span, (uint64) wrapping_sub(patched.low, min)));
+	patched.high = (int64) ((uint64) patched.high + Min(span, (uint64) wrapping_sub(max, patched.high)));
+	span = (uint64) wrapping_sub(patched.high, patched.low);
 	if (worth_it(packed_width(span / plan->body.step), plan->body.width) && plan_outliers(&patched, values, count) &&
 		worth_it(patched.size, plan->size))
 		*plan = patched;
@@ -204,7 +198,7 @@ try_deltas(StringInfo out, const BodyPlan *direct, const int64 *values, int coun
 	if (count <= SAMPLE_SIZE || direct->body.width == 0)
 		return false;
 	sample_range(values, count - 1, true, &low, &high);
-	if (!worth_it(packed_width((uint64) difference(high, low) / direct->body.step) + 1, direct->body.width))
+	if (!worth_it(packed_width((uint64) wrapping_sub(high, low) / direct->body.step) + 1, direct->body.width))
 		return false;
 
 	for (int i = 0; i < count - 1; i++)
