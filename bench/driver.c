@@ -8,8 +8,12 @@
  *
  * Usage: driver prepared|unprepared CLIENTS CONNINFO STATEMENT [CONNINFO STATEMENT]...
  */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
+#endif
 #include <libpq-fe.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -155,6 +159,18 @@ run_slice(Side *side, PGconn *connection, long slice, bool leader)
 		side->elapsed += now() - started;
 }
 
+/* Waking another core can cost more than a statement does, and the scheduler picks one by chance. */
+static void
+share_a_core(int backend)
+{
+	cpu_set_t core;
+
+	CPU_ZERO(&core);
+	CPU_SET(sched_getcpu(), &core);
+	if (sched_setaffinity(0, sizeof(core), &core) != 0 || sched_setaffinity(backend, sizeof(core), &core) != 0)
+		die("could not put the client and its backend on one core");
+}
+
 static void *
 run_client(void *leader)
 {
@@ -165,6 +181,8 @@ run_client(void *leader)
 		connections[i] = PQconnectdb(sides[i].conninfo);
 		if (PQstatus(connections[i]) != CONNECTION_OK)
 			die(PQerrorMessage(connections[i]));
+		if (nclients == 1)
+			share_a_core(PQbackendPID(connections[i]));
 		if (prepared)
 			PQclear(checked(connections[i], PQprepare(connections[i], "s", sides[i].statement, 0, NULL)));
 	}

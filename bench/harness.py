@@ -7,7 +7,7 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,6 +72,20 @@ def run(command, side, settings=None, **arguments):
     if result.returncode:
         raise RuntimeError(f"{result.stderr}from {result.args}")
     return result.stdout
+
+
+def run_on_one_core(command, side):
+    """Keeps a lone pgbench and its backend on one core, as driver.c does for itself."""
+    core = max(os.sched_getaffinity(0))
+
+    def pin():
+        for (pid,) in watcher.execute("SELECT pid FROM pg_stat_activity WHERE application_name = 'pgbench'"):
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(pid, {core})
+        time.sleep(0.05)
+
+    with connect() as watcher, in_background(pin):
+        return run(["taskset", "--cpu-list", core, *command], side)
 
 
 def configure(**settings):
@@ -217,12 +231,13 @@ class Bench:
         self.report.ratio("`COPY`, until flushed", plain.seconds, wide.seconds, target)
         self.report.ratio("size on disk", plain.size, wide.size, unit=size)
 
-    def pgbench(self, side, scripts, *arguments):
+    def pgbench(self, side, scripts, *arguments, clients=1):
         """Runs (script, weight) pairs, prepared and seeded. Returns seconds a transaction."""
-        command = ["pgbench", "--no-vacuum", "--protocol=prepared", "--random-seed=1", *arguments]
+        command = ["pgbench", "--no-vacuum", "--protocol=prepared", "--random-seed=1", f"--client={clients}"]
+        command += arguments
         for number, (script, weight) in enumerate(scripts):
             path = self.scratch / f"script{number}.sql"
             path.write_text(script)
             command.append(f"--file={path}@{weight}")
-        output = run(command, side)
+        output = run(command, side) if clients > 1 else run_on_one_core(command, side)
         return 1 / float(re.search(r"^tps = ([\d.]+)", output, re.MULTILINE)[1])

@@ -183,9 +183,7 @@ def mixed_scripts(rows):
 def mixed_interval(bench, side, rows, duration, seed):
     """Transactions a second, and the p99 latency in seconds of a sample of them."""
     logging = ["--log", "--sampling-rate=0.1", f"--log-prefix={bench.scratch / 'latencies'}"]
-    each = bench.pgbench(
-        side, mixed_scripts(rows), "--client=4", f"--time={duration}", f"--random-seed={seed}", *logging
-    )
+    each = bench.pgbench(side, mixed_scripts(rows), f"--time={duration}", f"--random-seed={seed}", *logging, clients=4)
     latencies = []
     for log in bench.scratch.glob("latencies.*"):
         with open(log) as lines:
