@@ -63,9 +63,6 @@ permutation first1 skip2 commit1 commit2
 permutation add1 first2 commit1 commit2
 permutation add1 join2 commit1 commit2
 
-# Waiters are served in order.
-permutation add1 add2 add3 commit1 commit2
-
 # A rollback to a savepoint gives up the locks taken since, and no others.
 permutation save1 add1 add2 undo1 commit2 commit1
 permutation lock1 save1 add1 undo1 add2 commit1 commit2

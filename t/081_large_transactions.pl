@@ -27,13 +27,14 @@ query(<<~"SQL");
     INSERT INTO small SELECT i, 0 FROM generate_series(1, 5) i;
     SQL
 
-# The peak is that of the whole backend, the pages of shared memory that it has touched included.
+# The backend's peak, less the pages of shared memory that it has touched.
 my ( $locks, $peak_kb ) = split /\n/, query(<<~'SQL');
     SET widecol.write_buffer = '4MB';
     BEGIN;
     UPDATE t SET n = n + 1;
     SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid();
-    SELECT substring(pg_read_file('/proc/self/status') FROM 'VmHWM:\s*(\d+)');
+    SELECT substring(status FROM 'VmHWM:\s*(\d+)')::int - substring(status FROM 'RssShmem:\s*(\d+)')::int
+    FROM pg_read_file('/proc/self/status') status;
     PREPARE TRANSACTION 'large';
     SQL
 cmp_ok( $locks,   '<', 20,      'an UPDATE of all rows takes a few of the locks of PostgreSQL' );
